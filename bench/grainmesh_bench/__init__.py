@@ -1,0 +1,1 @@
+"""Benchmarks, run as `grainmesh bench SUITE`."""

@@ -1,0 +1,1 @@
+"""A storage node: the state machine, its RocksDB layout, indexes and recall."""

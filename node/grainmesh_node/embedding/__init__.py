@@ -1,0 +1,1 @@
+"""Turning the text of grains and queries into vectors."""

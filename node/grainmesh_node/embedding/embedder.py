@@ -1,0 +1,21 @@
+"""What the node asks of an embedding model."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+
+class Embedder(Protocol):
+    """Thread-safe; failures raise `Unavailable`."""
+
+    source: str
+    """The `--embedder` value that loads this model again, from any working directory."""
+
+    identity: str
+    """Equal for two embedders exactly when their vectors are comparable."""
+
+    dimensions: int
+
+    def embed(self, texts: Sequence[str]) -> list[bytes]:
+        """One finite, little-endian float32 vector for each text. Long texts are cut."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""The vector index: a view of the vectors in RocksDB, held in Qdrant."""

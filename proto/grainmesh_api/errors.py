@@ -1,0 +1,75 @@
+"""The errors that every interface raises."""
+
+from typing import Self
+
+
+class Error(Exception):
+    """Base of all Grainmesh errors.
+
+    `reason` is a stable code for programs, the OMS one where OMS has one. `field` is the path of
+    the input at fault, if any.
+    """
+
+    default_reason = "ERR_INTERNAL"
+
+    def __init__(
+        self,
+        cause: str,
+        *,
+        reason: str = "",
+        field: str = "",
+        metadata: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.reason = reason or self.default_reason
+        self.field = field
+        self.metadata = metadata or {}
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.cause}" if self.field else self.cause
+
+    def within(self, parent: str | int) -> Self:
+        """Extends `field` outwards by the key or list position that held it."""
+        head = f"[{parent}]" if isinstance(parent, int) else parent
+        joint = "." if self.field and not self.field.startswith("[") else ""
+        self.field = head + joint + self.field
+        return self
+
+
+class InvalidArgument(Error):
+    """The input is wrong or past a limit. Nothing was written."""
+
+    default_reason = "ERR_SCHEMA"
+
+
+class NotFound(Error):
+    """The namespace holds no grain with that address."""
+
+    default_reason = "ERR_NOT_FOUND"
+
+
+class Conflict(Error):
+    """Another write came first. Nothing was written."""
+
+    default_reason = "ERR_CONFLICT"
+
+    @property
+    def winner(self) -> str | None:
+        """The address of the grain that superseded the target first."""
+        return self.metadata.get("winner")
+
+
+class Denied(Error):
+    """The store's rules forbid the call."""
+
+    default_reason = "ERR_DENIED"
+
+
+class Unavailable(Error):
+    """The store or something that it needs cannot be reached. A write may have been applied."""
+
+    default_reason = "ERR_UNAVAILABLE"
+
+
+BY_NAME: dict[str, type[Error]] = {kind.__name__: kind for kind in (Error, *Error.__subclasses__())}
