@@ -72,4 +72,8 @@ class Unavailable(Error):
     default_reason = "ERR_UNAVAILABLE"
 
 
-BY_NAME: dict[str, type[Error]] = {kind.__name__: kind for kind in (Error, *Error.__subclasses__())}
+BY_NAME = {kind.__name__: kind for kind in Error.__subclasses__()}
+
+
+def no_such_grain(namespace: str, address: str) -> NotFound:
+    return NotFound(f"the namespace {namespace!r} has no grain {address}")

@@ -1,0 +1,237 @@
+"""The calls of the API as checked, plain values, each typed by its result.
+
+A node answers these. The embedded SDK hands them over directly, and over gRPC they travel as the
+messages of service.proto, which describes what each one does.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from grainmesh_api import limits
+from grainmesh_api.codec import Draft
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.filters import Filter
+from grainmesh_api.grain import Grain
+from grainmesh_api.payload import check_field
+from grainmesh_api.schema import STATUS, TIME_FIELDS
+from grainmesh_api.values import Canonicalizer, check_address, epoch_ms, wrong_kind
+
+R = TypeVar("R")
+
+Mode = Literal["hybrid", "keyword", "vector"]
+
+
+class Hit(NamedTuple):
+    grain: Grain
+    score: float
+
+
+class Hits(list[Hit]):
+    """The results of a recall, best first."""
+
+    pending = 0
+    """How many of the namespace's grains still waited for a vector."""
+
+
+class Page(msgspec.Struct, Generic[R]):
+    items: list[R]
+    next_token: str = ""
+
+
+class Namespace(msgspec.Struct):
+    name: str
+    types: dict[str, int]  # current grains of each type
+    superseded: int
+    forgotten: int
+
+    @property
+    def grains(self) -> int:
+        """How many current grains it has."""
+        return sum(self.types.values())
+
+
+class Description(msgspec.Struct):
+    embedder: str
+    dimensions: int
+
+
+class Backlog(msgspec.Struct):
+    pending: int
+    mark: int
+
+
+class Transfer(msgspec.Struct, array_like=True):
+    """A grain with its place in history. Without a draft, it is about the grain at `hash`."""
+
+    draft: Draft | None = None
+    hash: str | None = None
+    forgotten: bool = False
+    supersedes: str | None = None
+    superseded_by: str | None = None
+    system_valid_to: int | None = None
+    verification_status: str | None = None
+    lasting_id: bytes | None = None
+
+    @property
+    def size_bytes(self) -> int:
+        return self.draft.size_bytes if self.draft else 0
+
+    def check(self) -> None:
+        """Checks all but the draft, and brings `system_valid_to` into milliseconds."""
+        for name in ("hash", "supersedes", "superseded_by"):
+            if getattr(self, name) is not None or (name == "hash" and not self.draft):
+                check_address(getattr(self, name), name)
+        for name in ("system_valid_to", "verification_status"):
+            if getattr(self, name) is not None:
+                try:
+                    setattr(self, name, check_field(STATUS.fields[name], getattr(self, name)))
+                except InvalidArgument as error:
+                    raise error.within(name) from None
+        if self.draft and self.forgotten:
+            raise InvalidArgument("a forgotten grain comes without content", field="forgotten")
+        if self.draft and self.draft.stamp and not 0 < len(self.lasting_id or b"") <= 32:
+            cause = "must have 1 to 32 bytes for a grain without created_at"
+            raise InvalidArgument(cause, field="lasting_id")
+
+
+class Imported(msgspec.Struct):
+    added: int = 0
+    present: int = 0
+    refused: int = 0
+    forgotten: int = 0
+    conflicts: int = 0
+
+
+class Call(msgspec.Struct, Generic[R]):
+    """A call whose result is an R."""
+
+
+class NamespaceCall(Call[R]):
+    namespace: str
+
+
+class Write(NamespaceCall[R], kw_only=True):
+    request_id: bytes | None = None
+
+
+class Read(NamespaceCall[R], kw_only=True):
+    max_reply_bytes: int = limits.MAX_REPLY_BYTES  # of blobs; a reply has at least one
+
+
+class Selection(msgspec.Struct):
+    type: str | None = None
+    where: Filter | None = None
+    include_superseded: bool = False
+
+
+class Add(Write[list[str]]):
+    drafts: list[Draft]
+
+
+class Supersede(Write[str]):
+    address: bytes
+    changes: dict[str, Any]
+    vector: bytes | None
+
+
+class Forget(Write[None]):
+    address: bytes
+
+
+class Import(Write[Imported]):
+    transfers: list[Transfer]
+
+
+class Get(Read[list[Grain | None]]):
+    """The result covers as many of the first addresses as fit in a reply."""
+
+    addresses: list[bytes]
+
+
+class History(Read[Page[Grain]]):
+    address: bytes
+    page_token: str
+
+
+class Scan(Read[Page[Grain]]):
+    selection: Selection
+    page_size: int
+    page_token: str
+
+
+class Count(NamespaceCall[int]):
+    selection: Selection
+
+
+class Recall(NamespaceCall[Hits]):
+    query: str
+    selection: Selection
+    k: int
+    mode: Mode
+    vector: bytes | None
+
+
+class Flush(NamespaceCall[Backlog]):
+    wait_ms: int
+    mark: int
+
+
+class Export(Read[Page[Transfer]]):
+    page_token: str
+
+
+class ListNamespaces(Call[Page[Namespace]]):
+    page_token: str
+
+
+class Describe(Call[Description]):
+    pass
+
+
+def check_changes(changes: object) -> dict[str, Any]:
+    """The changes of a supersession as plain data. The store checks them against the type."""
+    if not isinstance(changes, Mapping):
+        raise wrong_kind("a map of fields", changes).within("changes")
+    plain = dict(changes)
+    for name in TIME_FIELDS & plain.keys():
+        if isinstance(plain[name], datetime):
+            try:
+                plain[name] = epoch_ms(plain[name])
+            except InvalidArgument as error:
+                raise error.within(name) from None
+    checked: dict[str, Any] = Canonicalizer().value(plain, depth=1)
+    return checked
+
+
+def check_query(query: object) -> str:
+    if not isinstance(query, str):
+        raise wrong_kind("text", query).within("query")
+    try:
+        size_bytes = len(query[: limits.MAX_QUERY_BYTES + 1].encode())
+    except UnicodeEncodeError:
+        raise InvalidArgument("has half of a surrogate pair", field="query") from None
+    if size_bytes > limits.MAX_QUERY_BYTES:
+        raise limits.exceeded("is longer than the limit of 8 KiB", "query")
+    return query.strip()
+
+
+Sized = TypeVar("Sized", Draft, Transfer)
+
+
+def collect_batch(items: Iterable[Sized], field: str = "grains") -> list[Sized]:
+    """Gathers a batch as it is checked, naming the item at fault and stopping at the limits."""
+    batch: list[Sized] = []
+    size_bytes = 0
+    try:
+        for item in items:
+            batch.append(item)
+            size_bytes += item.size_bytes
+            if size_bytes > limits.MAX_BATCH_BYTES or len(batch) > limits.MAX_BATCH_GRAINS:
+                break
+    except InvalidArgument as error:
+        raise error.within(len(batch)).within(field) from None
+    limits.check_batch(len(batch), size_bytes)
+    return batch

@@ -1,0 +1,44 @@
+"""The limits on what a call may carry."""
+
+from grainmesh_api.errors import InvalidArgument
+
+MIB = 1 << 20
+
+MAX_GRAIN_BYTES = MIB
+MAX_DEPTH = 32
+MAX_BATCH_GRAINS = 10_000
+MAX_BATCH_BYTES = 16 * MIB
+MAX_NAMESPACE_BYTES = 256
+MAX_QUERY_BYTES = 8 * 1024
+MAX_PAGE_RESULTS = 1_000
+MAX_CONDITIONS = 1_000
+MAX_DIMENSIONS = 16_384
+MAX_MERGED_CALLS = 1_000
+
+# Under gRPC's default of 4 MiB, with room for the addresses and status of a full page.
+MAX_REPLY_BYTES = 3 * MIB
+# Well above any valid request, so that our limits refuse first and can say why.
+MAX_MESSAGE_BYTES = 64 * MIB
+
+REQUEST_WINDOW_MS = 15 * 60 * 1000
+
+
+def exceeded(cause: str, field: str = "") -> InvalidArgument:
+    return InvalidArgument(cause, reason="ERR_LIMIT", field=field)
+
+
+def grain_too_large() -> InvalidArgument:
+    return exceeded("the grain is larger than the limit of 1 MiB")
+
+
+def check_batch(grains: int, size_bytes: int) -> None:
+    if grains > MAX_BATCH_GRAINS:
+        raise exceeded("a batch holds at most 10,000 grains", "grains")
+    if size_bytes > MAX_BATCH_BYTES:
+        raise exceeded("a batch holds at most 16 MiB of grains and vectors", "grains")
+
+
+def check_page(size: int, field: str) -> int:
+    if type(size) is not int or not 1 <= size <= MAX_PAGE_RESULTS:
+        raise exceeded(f"must be a whole number from 1 to 1,000, not {size!r}", field)
+    return size

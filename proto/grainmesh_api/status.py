@@ -1,0 +1,70 @@
+"""Errors on the wire: a gRPC status with ErrorInfo and field violations."""
+
+from typing import Any
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from grainmesh_api import errors
+
+DETAILS_KEY = "grpc-status-details-bin"
+
+_CODES: dict[type[errors.Error], grpc.StatusCode] = {
+    errors.Error: grpc.StatusCode.INTERNAL,
+    errors.InvalidArgument: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.Conflict: grpc.StatusCode.ABORTED,
+    errors.Denied: grpc.StatusCode.PERMISSION_DENIED,
+    errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
+}
+_KINDS = {code.value[0]: kind for kind, code in _CODES.items()}
+
+# Trailers above 8 KiB are dropped by gRPC, and the text goes into them up to three times.
+_MAX_TEXT_BYTES = 1000
+
+
+def _cut(text: str, size_bytes: int) -> str:
+    return text.encode(errors="replace")[:size_bytes].decode(errors="ignore")
+
+
+def to_status(error: errors.Error) -> tuple[grpc.StatusCode, str, bytes]:
+    """The code, the message and the serialized google.rpc.Status."""
+    code = _CODES[type(error)]
+    field, cause = _cut(error.field, 200), _cut(error.cause, _MAX_TEXT_BYTES)
+    status = status_pb2.Status(code=code.value[0], message=f"{field}: {cause}" if field else cause)
+    info = error_details_pb2.ErrorInfo(
+        reason=error.reason, domain="grainmesh", metadata=error.metadata
+    )
+    status.details.add().Pack(info)
+    if field:
+        bad_request = error_details_pb2.BadRequest()
+        bad_request.field_violations.add(field=field, description=cause)
+        status.details.add().Pack(bad_request)
+    return code, status.message, status.SerializeToString()
+
+
+def from_status(serialized: bytes) -> errors.Error:
+    status = status_pb2.Status.FromString(serialized)
+    info, bad_request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
+    for detail in status.details:
+        _ = detail.Unpack(info) or detail.Unpack(bad_request)
+    cause, field = status.message, ""
+    for violation in bad_request.field_violations:
+        cause, field = violation.description, violation.field
+    kind = _KINDS.get(status.code, errors.Error)
+    return kind(cause, reason=info.reason, field=field, metadata=dict(info.metadata))
+
+
+def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.Error:
+    """The error that the peer raised, or else what went wrong on the way to it."""
+    trailers: Any = error.trailing_metadata() or ()
+    for key, value in trailers:
+        if key == DETAILS_KEY:
+            return from_status(value)
+    code = error.code()
+    if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+        cause = f"cannot reach {peer}; is `grainmesh serve` running there? ({error.details()})"
+        return errors.Unavailable(cause, reason="ERR_UNREACHABLE")
+    if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+        return errors.Unavailable(f"{peer} did not answer in time", reason="ERR_DEADLINE")
+    return errors.Error(f"{peer} answered {code.name}: {error.details()}")
