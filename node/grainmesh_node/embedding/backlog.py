@@ -1,0 +1,155 @@
+"""Computes the vectors of grains after their writes are acknowledged, and logs them."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from grainmesh_api.codec import payload_of
+from grainmesh_api.errors import Error, Unavailable
+from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.state import commands
+from grainmesh_node.state.transaction import Transaction
+from grainmesh_node.storage.database import Database
+from grainmesh_node.storage.namespace import NamespaceReader, namespaces
+from grainmesh_node.storage.records import Model
+from grainmesh_node.text.forms import embedding_text
+
+logger = logging.getLogger(__name__)
+
+_GRAINS_A_ROUND = 128
+_CHARS_A_ROUND = 32_000  # keeps a round short, since a waiting recall goes next
+_MAX_SKIPPED_A_ROUND = 10_000
+_RETRY_S = 1.0
+
+
+class Backlog:
+    def __init__(
+        self,
+        database: Database,
+        embedder: Embedder,
+        model: Model,
+        submit: Callable[[str, commands.Operation], object],
+    ) -> None:
+        self._database = database
+        self._embedder = embedder
+        self._model = model
+        self._submit = submit
+        self._changed = threading.Condition()
+        self._queue: dict[str, None] = {}  # namespaces that may have pending grains, in turn
+        self._awaited: list[str] = []
+        self._failure: Error | None = None
+        self._rounds = 0
+        self._closing = False
+        self._worker = threading.Thread(target=self._run, name="grainmesh-embed", daemon=True)
+
+    def start(self) -> None:
+        self._worker.start()
+
+    def observe(self, _index: int, transactions: Sequence[Transaction]) -> None:
+        behind = [txn.name for txn in transactions if txn.state.pending(self._model)]
+        if behind:
+            with self._changed:
+                self._queue.update(dict.fromkeys(behind))
+                self._changed.notify_all()
+
+    def wait(self, namespace: str, mark: int, timeout_s: float) -> bool:
+        """Puts the namespace first, and tells whether its grains up to `mark` got their vectors."""
+        deadline = time.monotonic() + timeout_s
+        with self._changed:
+            self._awaited.append(namespace)
+            self._queue[namespace] = None
+            self._changed.notify_all()
+            first_round = self._rounds
+        try:
+            while True:
+                rounds = self._rounds
+                if self._has_reached(namespace, mark):
+                    return True
+                with self._changed:
+                    if self._failure and self._rounds > first_round:
+                        cause = f"vectors cannot be computed: {self._failure}"
+                        raise Unavailable(cause, reason="ERR_EMBEDDER")
+                    left_s = deadline - time.monotonic()
+                    if left_s <= 0 or self._closing:
+                        return False
+                    if rounds == self._rounds:
+                        self._changed.wait(left_s)
+        finally:
+            with self._changed:
+                self._awaited.remove(namespace)
+
+    def _has_reached(self, namespace: str, mark: int) -> bool:
+        with self._database.read(namespace, scans=False) as snapshot:
+            state = NamespaceReader(snapshot, namespace).load_state()
+        return not state.pending(self._model) or state.embedded_under(self._model)[1] >= mark
+
+    def _run(self) -> None:
+        with self._database.read() as snapshot:
+            behind = [r.name for r in namespaces(snapshot) if r.load_state().pending(self._model)]
+        with self._changed:
+            self._queue.update(dict.fromkeys(behind))
+        while namespace := self._next_turn():
+            failure = None
+            try:
+                self._embed(namespace)
+            except Error as error:
+                failure = error
+            with self._changed:
+                if failure and not self._failure:
+                    logger.warning("vectors cannot be computed, and will be retried: %s", failure)
+                self._failure = failure
+                self._rounds += 1
+                self._changed.notify_all()
+                if failure:
+                    self._queue[namespace] = None
+                    self._changed.wait_for(lambda: self._closing, _RETRY_S)
+
+    def _next_turn(self) -> str | None:
+        """Those that somebody waits for, but every fourth round the others, so none starves."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._closing or self._queue)
+            if self._closing:
+                return None
+            awaited = [name for name in self._awaited if name in self._queue]
+            choices = awaited if awaited and self._rounds % 4 else [next(iter(self._queue))]
+            namespace = choices[self._rounds % len(choices)]
+            del self._queue[namespace]
+            return namespace
+
+    def _embed(self, namespace: str) -> None:
+        with self._database.read(namespace) as snapshot:
+            texts, upto_seq = self._pending_texts(NamespaceReader(snapshot, namespace))
+        if not upto_seq:
+            return
+        wordy = {seq: text for seq, text in texts.items() if text}
+        vectors = dict(zip(wordy, self._embedder.embed(list(wordy.values())), strict=True))
+        chunks = {seq: [vectors[seq]] if seq in vectors else [] for seq in texts}
+        # Applying it puts the namespace back in the queue if grains are left.
+        self._submit(namespace, commands.PutVectors(self._model.id, upto_seq, chunks))
+
+    def _pending_texts(self, reader: NamespaceReader) -> tuple[dict[int, str], int]:
+        """The next grains without vectors, and the seq up to which they are all of them."""
+        state = reader.load_state()
+        if not state.pending(self._model):
+            return {}, 0
+        texts: dict[int, str] = {}
+        chars = 0
+        for seen, (seq, record) in enumerate(reader.records(state.embedded_under(self._model)[1])):
+            vectors = reader.vectors(seq)
+            if vectors is None or vectors.model != self._model.id:
+                texts[seq] = embedding_text(record.blob[2], payload_of(record.blob))
+                chars += min(len(texts[seq]), _CHARS_A_ROUND // 16)
+            if (
+                len(texts) >= _GRAINS_A_ROUND
+                or chars >= _CHARS_A_ROUND
+                or seen >= _MAX_SKIPPED_A_ROUND
+            ):
+                return texts, seq
+        return texts, state.seq
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._worker.join()

@@ -1,0 +1,73 @@
+"""Walks structural indexes, and their unions and intersections, newest first."""
+
+from bisect import bisect_left
+from heapq import heapreplace
+from itertools import cycle
+from typing import Protocol
+
+from grainmesh_node.storage.database import Snapshot
+
+END = b"\xff" * 16  # after every position
+
+
+class Cursor(Protocol):
+    def seek(self, position: bytes) -> bytes:
+        """The first position not before that one, or END. Calls never go back."""
+
+
+class Range:
+    """The positions under one index term, read a few at a time."""
+
+    __slots__ = ("_ahead", "_prefix", "_read_ahead", "_snapshot")
+
+    def __init__(self, snapshot: Snapshot, prefix: bytes, read_ahead: int) -> None:
+        self._snapshot = snapshot
+        self._prefix = prefix
+        self._read_ahead = read_ahead
+        self._ahead: list[bytes] = []
+
+    def seek(self, position: bytes) -> bytes:
+        at = bisect_left(self._ahead, position)
+        if at < len(self._ahead):
+            return self._ahead[at]
+        self._ahead = self._snapshot.suffixes(self._prefix, position, self._read_ahead)
+        if len(self._ahead) < self._read_ahead:
+            self._ahead.append(END)
+        return self._ahead[0]
+
+
+class Union:
+    def __init__(self, cursors: list[Cursor]) -> None:
+        self._cursors = cursors
+        self._heads = [(b"", number) for number in range(len(cursors))]
+        self._heads.append((END, -1))
+
+    def seek(self, position: bytes) -> bytes:
+        while (head := self._heads[0])[0] < position or not head[0]:
+            heapreplace(self._heads, (self._cursors[head[1]].seek(position), head[1]))
+        return head[0]
+
+
+class Intersection:
+    """Each cursor leaps to where the last one stopped, so the rarest sets the cost."""
+
+    def __init__(self, cursors: list[Cursor]) -> None:
+        self._cursors = cursors
+
+    def seek(self, position: bytes) -> bytes:
+        agreeing = 0
+        for cursor in cycle(self._cursors):
+            found = cursor.seek(position)
+            agreeing = agreeing + 1 if found == position else 1
+            position = found
+            if agreeing == len(self._cursors) or found == END:
+                break
+        return position
+
+
+def union(cursors: list[Cursor]) -> Cursor:
+    return cursors[0] if len(cursors) == 1 else Union(cursors)
+
+
+def intersection(cursors: list[Cursor]) -> Cursor:
+    return cursors[0] if len(cursors) == 1 else Intersection(cursors)

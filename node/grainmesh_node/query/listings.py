@@ -1,0 +1,147 @@
+"""The reads that need no search index: by address, in pages, and counts."""
+
+import base64
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from grainmesh_api import calls, limits
+from grainmesh_api.calls import Page, Transfer
+from grainmesh_api.codec import Draft
+from grainmesh_api.errors import Conflict, InvalidArgument
+from grainmesh_api.grain import Grain
+from grainmesh_api.schema import type_of
+from grainmesh_node.query.plan import Plan
+from grainmesh_node.storage import indexes, keys
+from grainmesh_node.storage.database import Snapshot
+from grainmesh_node.storage.keys import SEQ_BYTES
+from grainmesh_node.storage.namespace import NamespaceReader, is_tombstone, namespaces
+from grainmesh_node.storage.records import Record, decode_model
+
+T = TypeVar("T")
+
+_ADDRESS_BYTES = 32
+
+
+def _page(
+    items: Iterator[tuple[bytes, T]], size: int, weigh: Callable[[T], int], max_bytes: int
+) -> Page[T]:
+    """The first items that fit, and the last one's place as the token if there are more."""
+    page: Page[T] = Page([])
+    last = b""
+    for place, item in items:
+        max_bytes -= weigh(item)
+        if page.items and (len(page.items) == size or max_bytes < 0):
+            page.next_token = base64.urlsafe_b64encode(last).decode()
+            break
+        page.items.append(item)
+        last = place
+    return page
+
+
+def _place(token: str, *sizes: int) -> bytes:
+    try:
+        place = base64.b64decode(token, b"-_", validate=True)
+        if not token or not sizes or len(place) in sizes:
+            return place
+    except ValueError:
+        pass
+    raise InvalidArgument("is not a token that this call returned", field="page_token")
+
+
+def _blob_bytes(grain: Grain) -> int:
+    return len(grain.blob)
+
+
+def get(reader: NamespaceReader, call: calls.Get) -> list[Grain | None]:
+    grains: list[Grain | None] = []
+    room_bytes = call.max_reply_bytes
+    for address in call.addresses:
+        found = reader.find(address)
+        room_bytes -= len(found[1].blob) if found else 0
+        if room_bytes < 0 and grains:
+            break
+        grains.append(reader.grain(found[1]) if found else None)
+    return grains
+
+
+def scan(reader: NamespaceReader, call: calls.Scan) -> Page[Grain]:
+    after = _place(call.page_token, indexes.POSITION_BYTES)
+    grains = Plan(call.selection).grains(reader, call.page_size + 1, after)
+    return _page(grains, call.page_size, _blob_bytes, call.max_reply_bytes)
+
+
+def count(reader: NamespaceReader, call: calls.Count) -> int:
+    plan = Plan(call.selection)
+    if call.selection.where is not None:
+        return sum(1 for _ in plan.grains(reader, limits.MAX_PAGE_RESULTS))
+    state = reader.load_state()
+    tallies = [state.current, state.superseded] if plan.with_superseded else [state.current]
+    return sum(t.get(plan.kind.code, 0) if plan.kind else sum(t.values()) for t in tallies)
+
+
+def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
+    start: bytes | None
+    if last := _place(call.page_token, _ADDRESS_BYTES):
+        found = reader.find(last)
+        if found is None:
+            raise Conflict("a version was forgotten while its history was read; ask again")
+        start = found[1].superseded_by
+    else:
+        reader.require(start := call.address)
+        while before := reader.predecessor(start):
+            start = before
+
+    def versions(address: bytes | None) -> Iterator[tuple[bytes, Grain]]:
+        while address and (found := reader.find(address)):
+            yield address, reader.grain(found[1])
+            address = found[1].superseded_by
+
+    return _page(versions(start), limits.MAX_PAGE_RESULTS, _blob_bytes, call.max_reply_bytes)
+
+
+def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
+    """A place is a seq while grains are listed, and an address once tombstones are."""
+    last = _place(call.page_token, SEQ_BYTES, _ADDRESS_BYTES)
+    stored_model = reader.get(keys.MODEL)
+    model_id = decode_model(stored_model).id if stored_model else None
+
+    def transfers() -> Iterator[tuple[bytes, Transfer]]:
+        among_tombstones = len(last) == _ADDRESS_BYTES
+        if not among_tombstones:
+            for seq, record in reader.records(int.from_bytes(last)):
+                yield seq.to_bytes(SEQ_BYTES), _transfer(reader, seq, record, model_id)
+        if reader.load_state().forgotten:
+            start = last + b"\0" if among_tombstones else b""
+            for address, value in reader.snapshot.items(reader.prefix + keys.ADDRESS, start):
+                if is_tombstone(value):
+                    yield address, Transfer(hash=address.hex(), forgotten=True)
+
+    return _page(transfers(), limits.MAX_PAGE_RESULTS, lambda t: t.size_bytes, call.max_reply_bytes)
+
+
+def _transfer(reader: NamespaceReader, seq: int, record: Record, model: bytes | None) -> Transfer:
+    grain, vectors = reader.grain(record), reader.vectors(seq)
+    given = vectors.chunks[0] if vectors and vectors.given and vectors.model == model else None
+    # Pages are read at different times, so a link is told from both of its ends.
+    before = reader.predecessor(bytes.fromhex(grain.hash))
+    return Transfer(
+        Draft(grain.blob, vector=given),
+        grain.hash,
+        supersedes=before.hex() if before else None,
+        superseded_by=grain.superseded_by,
+        system_valid_to=grain.system_valid_to,
+        verification_status=record.verification_status,
+    )
+
+
+def list_namespaces(snapshot: Snapshot, call: calls.ListNamespaces) -> Page[calls.Namespace]:
+    def summaries() -> Iterator[tuple[bytes, calls.Namespace]]:
+        for reader in namespaces(snapshot, _place(call.page_token)):
+            state = reader.load_state()
+            if state.seq:
+                types = {type_of(code).name: n for code, n in sorted(state.current.items())}
+                superseded = sum(state.superseded.values())
+                summary = calls.Namespace(reader.name, types, superseded, state.forgotten)
+                yield keys.after(reader.prefix), summary
+
+    return _page(summaries(), limits.MAX_PAGE_RESULTS, lambda _: 0, 0)

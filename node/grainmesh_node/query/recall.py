@@ -1,0 +1,158 @@
+"""Recall: ranks by the search indexes, and reads every hit from RocksDB through the filter."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import islice
+
+from grainmesh_api import calls
+from grainmesh_api.calls import Hit, Hits
+from grainmesh_api.errors import InvalidArgument, Unavailable
+from grainmesh_api.grain import Grain
+from grainmesh_node.embedding.backlog import Backlog
+from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.query.fusion import Ranking, fuse
+from grainmesh_node.query.plan import Plan
+from grainmesh_node.state.machine import Machine
+from grainmesh_node.state.transaction import check_dimensions
+from grainmesh_node.storage import indexes
+from grainmesh_node.storage.database import Database
+from grainmesh_node.storage.namespace import NamespaceReader, latest_state
+from grainmesh_node.storage.records import NamespaceState
+from grainmesh_node.text import analysis
+from grainmesh_node.text.index import TextIndex
+from grainmesh_node.vectors.index import VectorIndex
+
+EMBEDDING_WAIT_S = 2.0
+
+_MIN_FUSION_DEPTH = 50
+_DEEPEN_BY = 8
+_CANDIDATES_A_HIT = 8  # listing a grain in an index costs about an eighth of testing it
+
+
+class Recaller:
+    def __init__(
+        self,
+        database: Database,
+        machine: Machine,
+        texts: TextIndex,
+        vectors: VectorIndex,
+        embedding: tuple[Embedder, Backlog] | None,
+    ) -> None:
+        self._database = database
+        self._machine = machine
+        self._texts = texts
+        self._vectors = vectors
+        self._embedding = embedding
+
+    def recall(self, call: calls.Recall) -> Hits:
+        plan = Plan(call.selection)
+        vector = self._query_vector(call)
+        by_keyword = bool(call.query) and call.mode != "vector"
+        with self._database.read(call.namespace) as snapshot:
+            reader = NamespaceReader(snapshot, call.namespace)
+            if vector or by_keyword:
+                terms = analysis.query_terms(call.query) if by_keyword else []
+                hits = self._best(reader, plan, terms, vector, call.k)
+            else:
+                hits = Hits([Hit(g, 0.0) for _, g in islice(plan.grains(reader, call.k), call.k)])
+            if self._embedding:
+                hits.pending = reader.load_state().pending(self._machine.model)
+        return hits
+
+    def _query_vector(self, call: calls.Recall) -> bytes | None:
+        """The vector to search with, after a bounded wait for the namespace's own vectors."""
+        vector, model = call.vector, self._machine.model
+        if vector and model:
+            check_dimensions(model, vector)
+        if call.mode == "keyword" or not (vector or call.query):
+            return None
+        if self._embedding is None:
+            if vector is None and call.mode == "vector":
+                cause = "is needed in vector mode, since this store runs without an embedder"
+                raise InvalidArgument(cause, field="vector")
+            return vector
+        embedder, backlog = self._embedding
+        vector = vector or embedder.embed([call.query])[0]
+        state = latest_state(self._database, call.namespace)
+        if state.pending(model):
+            with suppress(Unavailable):  # the reply counts what is left
+                backlog.wait(call.namespace, state.seq, EMBEDDING_WAIT_S)
+        return vector
+
+    def _best(
+        self, reader: NamespaceReader, plan: Plan, terms: list[str], vector: bytes | None, k: int
+    ) -> Hits:
+        """Digs deeper into the rankings until k grains pass the filter.
+
+        Meanwhile it lists what the filter's indexes allow. If that list ends first, the search is
+        confined to it, so a call costs about as much as the cheaper of the two ways.
+        """
+        state = reader.load_state()
+        with_superseded = plan.with_superseded
+        depth = max(k, _MIN_FUSION_DEPTH) if terms and vector else k
+        listing = plan.positions(reader, depth) if plan.narrows else None
+        listed: set[int] = set()
+        among: set[int] | None = None
+        tested: dict[int, Grain | None] = {}
+        while True:
+            if listing:
+                room = depth * _CANDIDATES_A_HIT - len(listed)
+                listed.update(more := [indexes.seq_at(place) for place in islice(listing, room)])
+                if len(more) < room:
+                    among, listing = listed, None
+            if among is not None and not among:
+                return Hits()
+            ranking, complete = self._rank(
+                reader.name, state, terms, vector, depth, among, with_superseded
+            )
+            # The indexes may be newer than the snapshot, and have filed a grain as superseded
+            # whose successor the snapshot lacks. Looking among those too finds it again.
+            latest = latest_state(self._database, reader.name)
+            if latest.supersessions != state.supersessions and not with_superseded:
+                with_superseded = True
+                continue
+            hits = Hits()
+            for seq, score in ranking:
+                if seq not in tested:
+                    record = reader.record(seq)
+                    grain = reader.grain(record) if record else None
+                    tested[seq] = grain if grain and plan.admits(grain) else None
+                if grain := tested[seq]:
+                    hits.append(Hit(grain, score))
+                    if len(hits) == k:
+                        return hits
+            if complete:
+                return hits
+            depth *= _DEEPEN_BY
+
+    def _rank(
+        self,
+        namespace: str,
+        state: NamespaceState,
+        terms: list[str],
+        vector: bytes | None,
+        depth: int,
+        among: Collection[int] | None,
+        with_superseded: bool,
+    ) -> tuple[Ranking, bool]:
+        """The ranking, and whether a deeper one would add nothing."""
+        by_keyword: Ranking = []
+        by_vector: Ranking = []
+        if terms:
+            by_keyword = self._texts.search(
+                namespace,
+                terms,
+                depth,
+                among,
+                with_superseded=with_superseded,
+                has_deletions=bool(state.supersessions or state.forgotten),
+            )
+        model = self._machine.model
+        if vector and model and state.embedded_under(model)[0]:
+            by_vector = self._vectors.search(
+                namespace, model, vector, depth, among, with_superseded=with_superseded
+            )
+        complete = len(by_keyword) < depth and len(by_vector) < depth
+        if terms and vector:
+            return fuse(by_keyword, by_vector, depth), complete
+        return by_keyword or by_vector, complete

@@ -1,0 +1,242 @@
+"""For each method of MemoryService: its request as a checked call, and its result as a reply."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+from google.protobuf.message import Message
+
+from grainmesh_api import calls, codec, limits, messages, request_ids, typed
+from grainmesh_api.codec import Draft
+from grainmesh_api.errors import InvalidArgument, no_such_grain
+from grainmesh_api.grain import Grain
+from grainmesh_api.schema import type_of
+from grainmesh_api.v1 import service_pb2 as pb
+from grainmesh_api.values import DEFAULT_NAMESPACE, check_address, check_namespace
+
+MAX_FLUSH_WAIT_MS = 10_000
+
+# A typed grain is at most about four times its blob, as when it is a list of small numbers.
+_TYPED_GROWTH = 4
+_MODES: dict[int, calls.Mode] = {
+    pb.MODE_UNSPECIFIED: "hybrid",
+    pb.MODE_KEYWORD: "keyword",
+    pb.MODE_VECTOR: "vector",
+}
+
+
+class Method(NamedTuple):
+    request: type[Message]
+    call: Callable[[Any], calls.Call[Any]]
+    reply: Callable[[Any, Any], Message]  # from the request and the result
+
+
+def _namespace(request: Any) -> str:
+    return check_namespace(request.namespace or DEFAULT_NAMESPACE)
+
+
+def _room_bytes(request: Any) -> int:
+    """How many bytes of blobs fit in a reply of the requested view."""
+    return limits.MAX_REPLY_BYTES // (1 if request.view == pb.VIEW_BLOB else _TYPED_GROWTH)
+
+
+def _write_stored(message: pb.StoredGrain, grain: Grain, view: int) -> None:
+    message.hash = grain.hash
+    message.stored_at = grain.stored_at
+    messages.write_status(message, grain)
+    if view != pb.VIEW_BLOB and not (kind := type_of(grain.blob[2])).opaque:
+        typed.write_grain(message.grain, kind, grain.fields)
+        small = len(grain.blob) * _TYPED_GROWTH <= limits.MAX_REPLY_BYTES
+        if small or message.grain.ByteSize() <= limits.MAX_REPLY_BYTES:
+            return
+    message.blob = grain.blob
+
+
+def _with_grains(reply: Any, grains: Iterable[Grain], view: int) -> Message:
+    for grain in grains:
+        _write_stored(reply.grains.add(), grain, view)
+    message: Message = reply
+    return message
+
+
+def _add(request: pb.AddRequest) -> calls.Add:
+    namespace = _namespace(request)
+    draft = messages.read_typed_draft(request.grain, namespace)
+    draft.vector = messages.read_vector(request.vector)
+    return calls.Add(namespace, [draft], request_id=request_ids.parse(request.request_id))
+
+
+def _add_batch(request: pb.AddBatchRequest) -> calls.Add:
+    namespace = _namespace(request)
+    limits.check_batch(len(request.grains), 0)
+    drafts = calls.collect_batch(messages.read_draft(grain, namespace) for grain in request.grains)
+    return calls.Add(namespace, drafts, request_id=request_ids.parse(request.request_id))
+
+
+def _put_blob(request: pb.PutBlobRequest) -> calls.Add:
+    asked = _namespace(request) if request.namespace else None
+    namespace = codec.check_blob(request.blob, asked) or asked or DEFAULT_NAMESPACE
+    return calls.Add(namespace, [Draft(request.blob, vector=messages.read_vector(request.vector))])
+
+
+def _supersede(request: pb.SupersedeRequest) -> calls.Supersede:
+    return calls.Supersede(
+        _namespace(request),
+        check_address(request.hash),
+        calls.check_changes(typed.read_map(request.changes)),
+        messages.read_vector(request.vector),
+        request_id=request_ids.parse(request.request_id),
+    )
+
+
+def _forget(request: pb.ForgetRequest) -> calls.Forget:
+    request_id = request_ids.parse(request.request_id)
+    return calls.Forget(_namespace(request), check_address(request.hash), request_id=request_id)
+
+
+def _import(request: pb.ImportRequest) -> calls.Import:
+    namespace = _namespace(request)
+    limits.check_batch(len(request.transfers), 0)
+    given = (messages.read_transfer(transfer, namespace) for transfer in request.transfers)
+    transfers = calls.collect_batch(given, "transfers")
+    return calls.Import(namespace, transfers, request_id=request_ids.parse(request.request_id))
+
+
+def _get(request: pb.GetRequest) -> calls.Get:
+    return calls.Get(_namespace(request), [check_address(request.hash)])
+
+
+def _get_reply(request: pb.GetRequest, grains: list[Grain | None]) -> Message:
+    if grains[0] is None:
+        raise no_such_grain(_namespace(request), request.hash)
+    reply = pb.GetResponse()
+    _write_stored(reply.grain, grains[0], request.view)
+    return reply
+
+
+def _get_many(request: pb.GetManyRequest) -> calls.Get:
+    if len(request.hashes) > limits.MAX_PAGE_RESULTS:
+        raise limits.exceeded("one call reads at most 1,000 grains", "hashes")
+    addresses = [check_address(hash, "hashes") for hash in request.hashes]
+    return calls.Get(_namespace(request), addresses, max_reply_bytes=_room_bytes(request))
+
+
+def _get_many_reply(request: pb.GetManyRequest, grains: list[Grain | None]) -> Message:
+    hashes = list(request.hashes)
+    missing = [hash for hash, grain in zip(hashes, grains, strict=False) if grain is None]
+    reply = pb.GetManyResponse(missing=missing, unread=hashes[len(grains) :])
+    return _with_grains(reply, filter(None, grains), request.view)
+
+
+def _history(request: pb.HistoryRequest) -> calls.History:
+    return calls.History(
+        _namespace(request),
+        check_address(request.hash),
+        request.page_token,
+        max_reply_bytes=_room_bytes(request),
+    )
+
+
+def _scan(request: pb.ScanRequest) -> calls.Scan:
+    return calls.Scan(
+        _namespace(request),
+        messages.read_selection(request.selection),
+        limits.check_page(request.page_size or 100, "page_size"),
+        request.page_token,
+        max_reply_bytes=_room_bytes(request),
+    )
+
+
+def _page_reply(reply_type: Any) -> Callable[[Any, calls.Page[Grain]], Message]:
+    return lambda request, page: _with_grains(
+        reply_type(next_page_token=page.next_token), page.items, request.view
+    )
+
+
+def _recall(request: pb.RecallRequest) -> calls.Recall:
+    if request.mode not in _MODES:
+        raise InvalidArgument(f"{request.mode} is not a mode", field="mode")
+    return calls.Recall(
+        _namespace(request),
+        calls.check_query(request.query),
+        messages.read_selection(request.selection),
+        limits.check_page(request.k or 10, "k"),
+        _MODES[request.mode],
+        messages.read_vector(request.vector),
+    )
+
+
+def _recall_reply(request: pb.RecallRequest, hits: calls.Hits) -> Message:
+    reply = pb.RecallResponse(pending=hits.pending)
+    room_bytes, view = _room_bytes(request), request.view
+    for rank, (grain, score) in enumerate(hits):
+        hit = reply.hits.add(score=score)
+        room_bytes -= len(grain.blob)
+        if room_bytes >= 0 or rank == 0:
+            _write_stored(hit.grain, grain, view)
+        else:
+            hit.grain.hash = grain.hash
+    return reply
+
+
+def _flush(request: pb.FlushRequest) -> calls.Flush:
+    wait_ms = min(max(request.wait_ms, 0) or MAX_FLUSH_WAIT_MS, MAX_FLUSH_WAIT_MS)
+    return calls.Flush(_namespace(request), wait_ms, request.mark)
+
+
+def _export_reply(_: object, page: calls.Page[calls.Transfer]) -> Message:
+    reply = pb.ExportResponse(next_page_token=page.next_token)
+    for transfer in page.items:
+        messages.write_transfer(reply.transfers.add(), transfer)
+    return reply
+
+
+def _namespaces_reply(_: object, page: calls.Page[calls.Namespace]) -> Message:
+    summaries = [pb.Namespace(**msgspec.structs.asdict(summary)) for summary in page.items]
+    return pb.ListNamespacesResponse(namespaces=summaries, next_page_token=page.next_token)
+
+
+def _same_fields(reply_type: Any) -> Callable[[Any, Any], Message]:
+    return lambda _, result: reply_type(**msgspec.structs.asdict(result))
+
+
+METHODS: dict[str, Method] = {
+    "Add": Method(pb.AddRequest, _add, lambda _, hashes: pb.AddResponse(hash=hashes[0])),
+    "AddBatch": Method(
+        pb.AddBatchRequest, _add_batch, lambda _, hashes: pb.AddBatchResponse(hashes=hashes)
+    ),
+    "PutBlob": Method(
+        pb.PutBlobRequest, _put_blob, lambda _, hashes: pb.PutBlobResponse(hash=hashes[0])
+    ),
+    "Supersede": Method(
+        pb.SupersedeRequest, _supersede, lambda _, hash: pb.SupersedeResponse(hash=hash)
+    ),
+    "Forget": Method(pb.ForgetRequest, _forget, lambda *_: pb.ForgetResponse()),
+    "Import": Method(pb.ImportRequest, _import, _same_fields(pb.ImportResponse)),
+    "Get": Method(pb.GetRequest, _get, _get_reply),
+    "GetMany": Method(pb.GetManyRequest, _get_many, _get_many_reply),
+    "History": Method(pb.HistoryRequest, _history, _page_reply(pb.HistoryResponse)),
+    "Scan": Method(pb.ScanRequest, _scan, _page_reply(pb.ScanResponse)),
+    "Count": Method(
+        pb.CountRequest,
+        lambda request: calls.Count(
+            _namespace(request), messages.read_selection(request.selection)
+        ),
+        lambda _, count: pb.CountResponse(count=count),
+    ),
+    "Recall": Method(pb.RecallRequest, _recall, _recall_reply),
+    "Flush": Method(pb.FlushRequest, _flush, _same_fields(pb.FlushResponse)),
+    "Export": Method(
+        pb.ExportRequest,
+        lambda request: calls.Export(_namespace(request), request.page_token),
+        _export_reply,
+    ),
+    "ListNamespaces": Method(
+        pb.ListNamespacesRequest,
+        lambda request: calls.ListNamespaces(request.page_token),
+        _namespaces_reply,
+    ),
+    "Describe": Method(
+        pb.DescribeRequest, lambda _: calls.Describe(), _same_fields(pb.DescribeResponse)
+    ),
+}

@@ -1,0 +1,209 @@
+"""The changes that an operation can make to a namespace, each keeping every key consistent."""
+
+from hashlib import blake2b
+from typing import NamedTuple
+
+from grainmesh_api.codec import payload_of
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.payload import Payload
+from grainmesh_node.storage import indexes, journal, keys
+from grainmesh_node.storage.database import Database
+from grainmesh_node.storage.journal import Change, Kind
+from grainmesh_node.storage.keys import SEQ_BYTES
+from grainmesh_node.storage.namespace import NamespaceKeys, tombstone
+from grainmesh_node.storage.records import (
+    CHECK_BYTES,
+    NO_EMBEDDER,
+    Model,
+    Record,
+    Vectors,
+    encode,
+)
+
+
+class TextChange(NamedTuple):
+    """A grain as the keyword index should now hold it. Without a payload, it is gone."""
+
+    seq: int
+    code: int = 0
+    payload: Payload | None = None
+    current: bool = True
+    new: bool = False
+
+
+class Transaction(NamespaceKeys):
+    """Reads through its own writes, then those of the entry's earlier commands, then RocksDB.
+
+    Dropping it undoes it.
+    """
+
+    __slots__ = (
+        "below",
+        "changes",
+        "database",
+        "model",
+        "state",
+        "texts",
+        "time_ms",
+        "vector_seqs",
+        "writes",
+    )
+
+    def __init__(
+        self,
+        database: Database,
+        below: dict[bytes, bytes | None],
+        namespace: str,
+        time_ms: int,
+        model: Model | None,
+    ) -> None:
+        self.database = database
+        self.below = below
+        self.writes: dict[bytes, bytes | None] = {}
+        # A closure, since a bound method stored on its own object would make a cycle.
+        writes, read = self.writes, database.get
+        super().__init__(
+            lambda key: writes[key] if key in writes else below[key] if key in below else read(key),
+            namespace,
+        )
+        self.time_ms = time_ms
+        self.model = model
+        self.state = self.load_state()
+        self.changes: list[Change] = []
+        self.texts: list[TextChange] = []
+        self.vector_seqs: list[int] = []
+
+    def insert(self, address: bytes, blob: bytes, payload: Payload, vector: bytes | None) -> None:
+        state, writes, prefix = self.state, self.writes, self.prefix
+        seq = self._note(Change(Kind.ADD, address))
+        number = seq.to_bytes(SEQ_BYTES)
+        writes[prefix + keys.ADDRESS + address] = number
+        record = Record(blob, address[:CHECK_BYTES], self.time_ms)
+        writes[prefix + keys.RECORD + number] = encode(record)
+        for key in indexes.index_keys(prefix + indexes.CURRENT, seq, blob, payload):
+            writes[key] = b""
+        state.current[blob[2]] = state.current.get(blob[2], 0) + 1
+        self.texts.append(TextChange(seq, blob[2], payload, True, True))
+        if vector:
+            self.put_vectors(seq, Vectors(self.model_for(vector).id, [vector], given=True))
+
+    def retire(self, address: bytes, successor: bytes, time_ms: int) -> None:
+        """Marks a current grain as superseded."""
+        seq, record = self.require(address)
+        payload = payload_of(record.blob)
+        self._unlist(seq, record, payload)
+        for key in indexes.index_keys(self.prefix + indexes.SUPERSEDED, seq, record.blob, payload):
+            self.writes[key] = b""
+        code = record.blob[2]
+        self.state.superseded[code] = self.state.superseded.get(code, 0) + 1
+        self.state.supersessions += 1
+        record.superseded_by, record.superseded_at = successor, time_ms
+        self._put_record(seq, record)
+        if self.predecessor(successor) is None:
+            self.writes[self.prefix + keys.PREDECESSOR + successor] = address
+        self._note(Change(Kind.SUPERSEDE, address, successor))
+        self.texts.append(TextChange(seq, code, payload, current=False))
+        if self.vectors(seq):
+            self.vector_seqs.append(seq)
+
+    def set_verification(self, address: bytes, status: str) -> None:
+        seq, record = self.require(address)
+        record.verification_status = status
+        self._put_record(seq, record)
+        self._note(Change(Kind.VERIFY, address, status.encode()))
+
+    def forget(self, address: bytes) -> None:
+        """Leaves a tombstone at the address, and removes its grain if there is one."""
+        if found := self.find(address):
+            seq, record = found
+            self._unlist(seq, record, payload_of(record.blob))
+            self.writes[self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES)] = None
+            self._close_gap(address, record.superseded_by)
+            self.texts.append(TextChange(seq))
+            if vectors := self.vectors(seq):
+                self.writes[self.prefix + keys.VECTORS + seq.to_bytes(SEQ_BYTES)] = None
+                self.state.embedded -= vectors.model == self.state.model
+                self.vector_seqs.append(seq)
+        self.writes[self.prefix + keys.ADDRESS + address] = tombstone(self.time_ms)
+        self.state.forgotten += 1
+        self._note(Change(Kind.FORGET, address))
+
+    def _close_gap(self, address: bytes, successor: bytes | None) -> None:
+        """Joins the versions on either side of a forgotten one. An old version stays old."""
+        before = self.predecessor(address)
+        if before:
+            self.writes[self.prefix + keys.PREDECESSOR + address] = None
+        if successor is None:
+            return
+        if self.predecessor(successor) == address:
+            self.writes[self.prefix + keys.PREDECESSOR + successor] = before
+        if before and (found := self.find(before)):
+            found[1].superseded_by = successor
+            self._put_record(*found)
+
+    def _unlist(self, seq: int, record: Record, payload: Payload) -> None:
+        old = record.superseded_by is not None
+        stem = self.prefix + (indexes.SUPERSEDED if old else indexes.CURRENT)
+        for key in indexes.index_keys(stem, seq, record.blob, payload):
+            self.writes[key] = None
+        counts = self.state.superseded if old else self.state.current
+        counts[record.blob[2]] -= 1
+        if not counts[record.blob[2]]:
+            del counts[record.blob[2]]
+
+    def _put_record(self, seq: int, record: Record) -> None:
+        self.writes[self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES)] = encode(record)
+
+    def model_for(self, vector: bytes) -> Model:
+        """The model that a given vector must fit. Without one, the first vector sets the size."""
+        if self.model is None:
+            self.model = Model(self.time_ms.to_bytes(8), NO_EMBEDDER, "", len(vector) // 4)
+        check_dimensions(self.model, vector)
+        return self.model
+
+    def put_vectors(self, seq: int, vectors: Vectors) -> None:
+        """Stores the vectors of a grain that has none under the present model."""
+        self.follow_model()
+        self.writes[self.prefix + keys.VECTORS + seq.to_bytes(SEQ_BYTES)] = encode(vectors)
+        self.state.embedded += 1
+        self.vector_seqs.append(seq)
+
+    def follow_model(self) -> None:
+        state = self.state
+        if self.model and state.model != self.model.id:
+            state.model, state.embedded, state.embedded_seq = self.model.id, 0, 0
+
+    def _note(self, change: Change) -> int:
+        self.changes.append(change)
+        self.state.seq += 1
+        return self.state.seq
+
+    def finish(self, actor: str) -> None:
+        """Writes the journal entry and the namespace's state."""
+        state = self.state
+        if self.changes:
+            entry = journal.Entry(self.time_ms, self._actor_number(actor), self.changes)
+            stored = journal.seal(self.name, state.head, state.seq, entry)
+            self.writes[journal.key_of(self, state.seq)] = stored
+            state.head = stored[: journal.LINK_BYTES]
+        if self.writes or state.seq:
+            if state.embedded and state.embedded == state.total:
+                state.embedded_seq = state.seq
+            self.writes[self.prefix + keys.STATE] = encode(state)
+
+    def _actor_number(self, actor: str) -> int:
+        if not actor:
+            return 0
+        key = self.prefix + keys.ACTOR_NUMBER + blake2b(actor.encode(), digest_size=16).digest()
+        number = self.get(key)
+        if number is None:
+            self.state.actors += 1
+            number = self.writes[key] = self.state.actors.to_bytes(SEQ_BYTES)
+            self.writes[self.prefix + keys.ACTOR_NAME + number] = actor.encode()
+        return int.from_bytes(number)
+
+
+def check_dimensions(model: Model, vector: bytes) -> None:
+    if len(vector) != 4 * model.dimensions:
+        cause = f"has {len(vector) // 4} numbers, but this store's vectors have {model.dimensions}"
+        raise InvalidArgument(cause, reason="ERR_DIMENSIONS", field="vector")

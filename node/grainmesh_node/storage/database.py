@@ -1,0 +1,185 @@
+"""RocksDB, and the rule that nobody reads a write before it is published."""
+
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import rocksdict
+
+from grainmesh_api.errors import Unavailable
+from grainmesh_api.limits import MIB
+
+Writes = Mapping[bytes, bytes | None]  # None deletes
+
+
+def _options() -> rocksdict.Options:
+    table = rocksdict.BlockBasedOptions()
+    table.set_bloom_filter(10, False)
+    table.set_block_cache(rocksdict.Cache(128 * MIB))
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(table)
+    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_write_buffer_size(32 * MIB)
+    options.set_max_write_buffer_number(3)
+    # Every add looks its address up and almost never finds it.
+    options.set_memtable_prefix_bloom_ratio(0.05)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_max_open_files(512)
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(4 * MIB)
+    return options
+
+
+class Snapshot:
+    """The database at one instant, for one thread. Use it in a `with` block."""
+
+    __slots__ = ("_iterator", "_points")
+
+    def __init__(self, points: Any, iterator: Any) -> None:
+        self._points = points
+        self._iterator = iterator
+
+    def __enter__(self) -> "Snapshot":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Either handle keeps RocksDB open, and a traceback can keep this object alive for long.
+        self._points = self._iterator = None
+
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            value: bytes = self._points[key]
+        except Exception as error:  # rocksdict has no narrower class
+            if error.args == ("key not found",):
+                return None
+            raise _unreadable(error) from None
+        return value
+
+    def suffixes(self, prefix: bytes, start: bytes, limit: int) -> list[bytes]:
+        """The ends of the first keys that have `prefix`, from `prefix + start` on."""
+        iterator, cut = self._iterator, len(prefix)
+        found: list[bytes] = []
+        iterator.seek(prefix + start)
+        for _ in range(limit):
+            key = iterator.key()
+            if key is None:
+                self._check_iterator()
+                break
+            if key[:cut] != prefix:
+                break
+            found.append(key[cut:])
+            iterator.next()
+        return found
+
+    def items(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        """The same as `suffixes` with the values, and without end. Scans may be interleaved."""
+        cut, position = len(prefix), None
+        self._iterator.seek(prefix + start)
+        while (key := self._iterator.key()) is not None:
+            if key[:cut] != prefix:
+                return
+            position = key
+            yield key[cut:], self._iterator.value()
+            if self._iterator.key() != position:
+                self._iterator.seek(position)
+            self._iterator.next()
+        self._check_iterator()
+
+    def _check_iterator(self) -> None:
+        """An iterator that hit an error looks like one that reached the end."""
+        try:
+            self._iterator.status()
+        except Exception as error:
+            raise _unreadable(error) from None
+
+
+def _unreadable(error: Exception) -> Unavailable:
+    return Unavailable(f"RocksDB cannot be read: {error}", reason="ERR_STORAGE")
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._rocks: Any = rocksdict.Rdict(str(path), _options())
+        except Exception as error:
+            raise Unavailable(f"cannot open {path}: {error}", reason="ERR_STORAGE") from None
+        self._lock = threading.Lock()
+        self._hidden: tuple[Collection[str], threading.Lock] | None = None
+        self._failure: str | None = None
+
+    def get(self, key: bytes) -> bytes | None:
+        """Reads what was last written, published or not."""
+        value: bytes | None = self._rocks.get(key)
+        return value
+
+    def latest(self) -> Snapshot:
+        """All that was written, published or not."""
+        with self._lock:
+            return Snapshot(self._rocks.snapshot(), self._rocks.iter())
+
+    def read(self, namespace: str | None = None, *, scans: bool = True) -> Snapshot:
+        """A snapshot in which all of that namespace, or of every one, is published."""
+        with self._lock:
+            # A snapshot's own iterators ignore it; one opened under the same lock agrees with it.
+            snapshot = Snapshot(self._rocks.snapshot(), self._rocks.iter() if scans else None)
+            hidden = self._hidden
+        if hidden and (namespace is None or namespace in hidden[0]):
+            with hidden[1]:
+                pass
+        if self._failure:
+            snapshot.__exit__()
+            self.check()
+        return snapshot
+
+    def write(self, writes: Writes, hide: Collection[str] | None = None) -> None:
+        """Writes atomically, unsynced. Readers of the namespaces in `hide` wait for `publish`."""
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        put = batch.put
+        for key, value in writes.items():
+            if value is None:
+                batch.delete(key)
+            else:
+                put(key, value)
+        with self._lock:
+            if hide is not None:
+                latch = threading.Lock()
+                latch.acquire()
+                self._hidden = (hide, latch)
+            self._rocks.write(batch)
+
+    def delete_range(self, start: bytes, end: bytes) -> None:
+        with self._lock:
+            self._rocks.delete_range(start, end)
+
+    def sync(self) -> None:
+        # Unlike a write with sync=True this releases the GIL, so the next group can form.
+        self._rocks.flush_wal(True)
+
+    def publish(self) -> None:
+        hidden, self._hidden = self._hidden, None
+        if hidden:
+            hidden[1].release()
+
+    def fail(self, cause: BaseException) -> None:
+        self._failure = str(cause) or type(cause).__name__
+        self.publish()
+
+    def check(self) -> None:
+        if self._failure:
+            cause = f"the store stopped after a write failed ({self._failure}); open it again"
+            raise Unavailable(cause, reason="ERR_STORAGE")
+
+    def statistic(self, name: str) -> str:
+        """One of RocksDB's properties, such as "rocksdb.dbstats"."""
+        value: str = self._rocks.property_value(name)
+        return value
+
+    def close(self) -> None:
+        try:
+            self._rocks.close()
+        except Exception:
+            # Closing flushes, which fails again on the disk that has already failed a write.
+            if not self._failure:
+                raise

@@ -1,0 +1,67 @@
+"""A data folder: its parts, its format version, and the lock that gives it one owner."""
+
+import os
+from pathlib import Path
+
+import filelock
+
+from grainmesh_api.errors import InvalidArgument, Unavailable
+
+FORMAT = 1
+
+
+class DataFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.rocksdb = self.path / "rocksdb"
+        self.text_index = self.path / "bm25-index"
+        self.vector_index = self.path / "vector-index"
+        self._format = self.path / "grainmesh.format"
+        self._lock = filelock.FileLock(self.path / "grainmesh.lock", thread_local=False)
+        try:
+            self._claim()
+        except filelock.Timeout:
+            raise Unavailable(
+                f"the data folder {self.path} is open already, in this or another process. To "
+                "share it, run `grainmesh serve --data DIR` and connect to that, with "
+                '`--server 127.0.0.1:7410` or grainmesh.connect("127.0.0.1:7410")',
+                reason="ERR_FOLDER_IN_USE",
+            ) from None
+        except OSError as error:
+            cause = f"cannot use {self.path} as a data folder: {error.strerror}"
+            raise InvalidArgument(cause, reason="ERR_FOLDER") from None
+
+    def _claim(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        found = self._format.read_text().strip() if self._format.exists() else ""
+        if found not in ("", str(FORMAT)):
+            raise InvalidArgument(
+                f"{self.path} has data format {found:.20}, and this Grainmesh reads format "
+                f"{FORMAT}; upgrade Grainmesh",
+                reason="ERR_VERSION",
+            )
+        self._lock.acquire(blocking=False)
+        if found:
+            return
+        # The index folders get emptied on a rebuild, so they must never be someone else's.
+        for part in (self.rocksdb, self.text_index, self.vector_index):
+            if part.exists():
+                self.close()
+                cause = f"{self.path} has a {part.name} folder but no {self._format.name} file"
+                raise InvalidArgument(f"{cause}, so it is not a data folder", reason="ERR_FOLDER")
+        with self._format.open("w") as file:
+            file.write(f"{FORMAT}\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def close(self) -> None:
+        self._lock.release()
+
+
+def sync_folder(path: Path) -> None:
+    """Makes the names in a folder durable, which syncing its files does not."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,69 @@
+"""The structural indexes: empty values under `INDEX | standing | term | position`.
+
+A term is the type byte, or an index's number and the hash of a value. Positions sort newest first
+and are the same in every index, so indexes can be joined by seeking. There is no index by time
+alone, since merging those of the types gives it.
+"""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+from typing import Any
+
+from grainmesh_api.codec import created_ms
+from grainmesh_api.payload import Payload
+from grainmesh_api.schema import type_of
+from grainmesh_node.storage import keys
+from grainmesh_node.storage.keys import SEQ_BYTES
+
+CURRENT = keys.INDEX + b"c"
+SUPERSEDED = keys.INDEX + b"s"
+
+POSITION_BYTES = 6 + SEQ_BYTES
+LAST_SEQ = (1 << 8 * SEQ_BYTES) - 1
+_LAST_POSITION = (1 << 8 * POSITION_BYTES) - 1
+
+
+def position(time_ms: int, seq: int) -> bytes:
+    return (_LAST_POSITION - (time_ms << 8 * SEQ_BYTES | seq)).to_bytes(POSITION_BYTES)
+
+
+def seq_at(place: bytes) -> int:
+    return LAST_SEQ - int.from_bytes(place[-SEQ_BYTES:])
+
+
+def type_term(code: int) -> bytes:
+    return bytes((0, code))
+
+
+def value_term(number: int, value: str) -> bytes:
+    return number.to_bytes() + blake2b(value.encode(), digest_size=8).digest()
+
+
+def values_at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
+    """What lies at a path below a value. A list stands for itself and for each of its items."""
+    if not path:
+        yield value
+        if type(value) is list:
+            yield from value
+    elif type(value) is list:
+        for item in value:
+            yield from values_at(item, path)
+    elif type(value) is dict and path[0] in value:
+        yield from values_at(value[path[0]], path[1:])
+
+
+def index_keys(stem: bytes, seq: int, blob: bytes, payload: Payload) -> list[bytes]:
+    """A grain's keys, under `stem`: its namespace's prefix and CURRENT or SUPERSEDED."""
+    place = position(created_ms(blob, payload), seq)
+    found = [stem + type_term(blob[2]) + place]
+    indexed = type_of(blob[2]).indexes
+    for key, value in payload.items():
+        if key not in indexed:
+            continue
+        number, path = indexed[key]
+        if type(value) is str and not path:
+            found.append(stem + value_term(number, value) + place)
+        else:
+            texts = (item for item in values_at(value, path) if type(item) is str)
+            found += [stem + value_term(number, text) + place for text in texts]
+    return found

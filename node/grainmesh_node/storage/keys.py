@@ -1,0 +1,54 @@
+"""The layout of RocksDB keys.
+
+A namespace's keys are `slot (2) | length (2) | name | kind (1) | rest`, so all that it owns can be
+moved as one range. Keys hold numbers, addresses and hashes but never a field's value, because
+RocksDB copies keys into files that compaction does not clean.
+"""
+
+from functools import lru_cache
+
+from grainmesh_api.slots import SLOTS, slot_of
+
+SEQ_BYTES = 5
+
+# The kinds of key in a namespace, with what follows the kind and what the value is.
+STATE = b"!"  # -> NamespaceState. It sorts first, so a seek finds the namespace.
+ADDRESS = b"a"  # address -> seq, or a tombstone
+RECORD = b"g"  # seq -> Record
+INDEX = b"i"  # see indexes.py
+JOURNAL = b"j"  # seq of the entry's last change -> see journal.py
+LASTING_ID = b"l"  # id of an imported line -> address
+PREDECESSOR = b"p"  # address -> address of the version that it replaced
+OUTCOME = b"q"  # request id -> Outcome
+VECTORS = b"v"  # seq -> Vectors
+ACTOR_NUMBER = b"w"  # hash of an actor's name -> its number
+ACTOR_NAME = b"x"  # number -> name
+
+NAMESPACES_END = SLOTS.to_bytes(2)
+
+# Replicated state of the whole cell.
+CLOCK = b"\x80clock"
+MODEL = b"\x80model"
+
+# State of this replica alone.
+LOCAL = b"\xff"
+APPLIED = LOCAL + b"applied"
+REPLICA_ID = LOCAL + b"id"
+TOUCHED = LOCAL + b"touched/"  # log index -> what the entry changed, for the views
+TOUCHED_TRIMMED = LOCAL + b"trimmed"
+
+
+@lru_cache(maxsize=4096)
+def prefix_of(namespace: str) -> bytes:
+    name = namespace.encode()
+    return slot_of(namespace).to_bytes(2) + len(name).to_bytes(2) + name
+
+
+def namespace_of(key: bytes) -> str:
+    return key[4 : 4 + int.from_bytes(key[2:4])].decode()
+
+
+def after(prefix: bytes) -> bytes:
+    """The first key past all that start with `prefix`."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1])

@@ -1,0 +1,110 @@
+"""Reading one namespace's keys, from a snapshot or from a transaction."""
+
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+
+from grainmesh_api.errors import Error, no_such_grain
+from grainmesh_api.grain import Grain
+from grainmesh_node.storage import keys, records
+from grainmesh_node.storage.database import Database, Snapshot
+from grainmesh_node.storage.keys import SEQ_BYTES
+from grainmesh_node.storage.records import CHECK_BYTES, NamespaceState, Record, Vectors
+
+FORGOTTEN = -1
+"""In place of a seq: the address has a tombstone."""
+
+
+def tombstone(time_ms: int) -> bytes:
+    """The value of a forgotten address. Its length tells it from a seq."""
+    return time_ms.to_bytes(8)
+
+
+def is_tombstone(value: bytes) -> bool:
+    return len(value) != SEQ_BYTES
+
+
+class NamespaceKeys:
+    __slots__ = ("get", "name", "prefix")
+
+    def __init__(self, get: Callable[[bytes], bytes | None], name: str) -> None:
+        self.get = get
+        self.name = name
+        self.prefix = keys.prefix_of(name)
+
+    def load_state(self) -> NamespaceState:
+        value = self.get(self.prefix + keys.STATE)
+        return records.decode_state(value) if value else NamespaceState()
+
+    def seq_of(self, address: bytes) -> int:
+        """The grain's number; 0 if the address is unknown, and FORGOTTEN if it is that."""
+        value = self.get(self.prefix + keys.ADDRESS + address)
+        if value is None:
+            return 0
+        return FORGOTTEN if is_tombstone(value) else int.from_bytes(value)
+
+    def record(self, seq: int) -> Record | None:
+        value = self.get(self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES))
+        return records.decode_record(value) if value else None
+
+    def find(self, address: bytes) -> tuple[int, Record] | None:
+        seq = self.seq_of(address)
+        record = self.record(seq) if seq > 0 else None
+        return (seq, record) if record else None
+
+    def require(self, address: bytes) -> tuple[int, Record]:
+        found = self.find(address)
+        if found is None:
+            raise no_such_grain(self.name, address.hex())
+        return found
+
+    def vectors(self, seq: int) -> Vectors | None:
+        value = self.get(self.prefix + keys.VECTORS + seq.to_bytes(SEQ_BYTES))
+        return records.decode_vectors(value) if value else None
+
+    def predecessor(self, address: bytes) -> bytes | None:
+        return self.get(self.prefix + keys.PREDECESSOR + address)
+
+    def grain(self, record: Record) -> Grain:
+        """The record as callers see it. Hashing the blob also proves that it is whole."""
+        address = sha256(record.blob).digest()
+        if address[:CHECK_BYTES] != record.check:
+            cause = f"the stored blob of grain {record.check.hex()}… no longer matches its address"
+            raise Error(cause, reason="ERR_INTEGRITY")
+        return Grain(
+            address.hex(),
+            self.name,
+            record.blob,
+            record.stored_at,
+            record.superseded_by.hex() if record.superseded_by else None,
+            record.superseded_at,
+            record.verification_status,
+        )
+
+
+class NamespaceReader(NamespaceKeys):
+    __slots__ = ("snapshot",)
+
+    def __init__(self, snapshot: Snapshot, name: str) -> None:
+        self.get = snapshot.get
+        self.name = name
+        self.prefix = keys.prefix_of(name)
+        self.snapshot = snapshot
+
+    def records(self, after_seq: int = 0) -> Iterator[tuple[int, Record]]:
+        """The grains in the order in which they were written."""
+        start = (after_seq + 1).to_bytes(SEQ_BYTES)
+        for seq, value in self.snapshot.items(self.prefix + keys.RECORD, start):
+            yield int.from_bytes(seq), records.decode_record(value)
+
+
+def latest_state(database: Database, namespace: str) -> NamespaceState:
+    """The state as last written, which may be a moment ahead of what readers see."""
+    return NamespaceKeys(database.get, namespace).load_state()
+
+
+def namespaces(snapshot: Snapshot, start: bytes = b"") -> Iterator[NamespaceReader]:
+    """Every namespace whose keys are not below `start`, in the order of its keys."""
+    while (found := snapshot.suffixes(b"", start, 1)) and found[0] < keys.NAMESPACES_END:
+        reader = NamespaceReader(snapshot, keys.namespace_of(found[0]))
+        yield reader
+        start = keys.after(reader.prefix)

@@ -1,0 +1,1 @@
+"""The keyword index: a view of the grains in RocksDB, held in tantivy."""

@@ -1,0 +1,88 @@
+"""From text to search terms: case and accents folded, English stemmed, any script split."""
+
+import unicodedata
+
+import regex
+import tantivy
+
+VERSION = b"1"
+"""Raise this with any change to the terms of a grain, so that indexes rebuild."""
+
+_MAX_WORD_CHARS = 64
+_MAX_CACHED_WORDS = 200_000
+
+# Scripts that do not set words apart with spaces, and Korean, which joins particles to them.
+_UNSPACED = (
+    r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+    r"\p{Tibetan}"
+)
+_WORD = r"\p{L}\p{N}\p{M}"
+_TOKEN = regex.compile(
+    rf"([[{_WORD}]&&[{_UNSPACED}]]+)|([[{_WORD}]--[{_UNSPACED}]]+|\p{{Extended_Pictographic}})",
+    regex.VERSION1,
+)
+_CHARACTER = regex.compile(r"\X")
+_LONE_HAN = regex.compile(r"(?<!\p{Han})\p{Han}(?!\p{Han})")
+# Marks that writers add or leave out at will: accents, and Hebrew and Arabic vowel points. The
+# marks of Indic and Thai scripts are letters in all but name, and stay.
+_OPTIONAL = regex.compile(
+    r"[[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670\ufe00-\ufe0f]&&\p{M}]|[\u00ad\u0640\u200c\u200d]",
+    regex.VERSION1,
+)
+_ASCII_WORDS = bytes(ord(chr(c).lower()) if chr(c).isalnum() else 32 for c in range(128)).ljust(256)
+
+# The index keeps these words, so that a query of nothing else still finds its grain.
+_STOP_TEXT = """
+a about also am an and any are as at be because been being but by can could d did do does doing for
+from had has have having he her hers him his how i if in into is it its ll m me my of on or our re s
+she should so some such t than that the their them then there these they this those to ve was we
+were what when where which while who whom whose why will with would you your
+"""
+_STOP_WORDS = frozenset(_STOP_TEXT.split())
+
+
+class _Stems(dict[str, str]):
+    def __init__(self) -> None:
+        builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw())
+        builder = builder.filter(tantivy.Filter.ascii_fold())
+        self._analyzer = builder.filter(tantivy.Filter.stemmer("english")).build()
+
+    def __missing__(self, word: str) -> str:
+        stem = self._analyzer.analyze(word[:_MAX_WORD_CHARS])[0]
+        if len(self) >= _MAX_CACHED_WORDS:
+            self.clear()
+        if len(word) <= _MAX_WORD_CHARS:
+            self[word] = stem
+        return stem
+
+
+_stem = _Stems().__getitem__
+
+
+def _words(text: str, for_query: bool) -> list[str]:
+    if text.isascii():
+        return text.encode().translate(_ASCII_WORDS).decode().split()
+    folded = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
+    words: list[str] = []
+    for run, word in _TOKEN.findall(unicodedata.normalize("NFC", folded)):
+        if word:
+            words.append(word)
+            continue
+        # Pairs of characters stand in for words. Single ones are indexed too, for short queries.
+        characters = _CHARACTER.findall(run)
+        words += map(str.__add__, characters, characters[1:])
+        if not for_query or len(characters) == 1:
+            words += characters
+        else:
+            words += _LONE_HAN.findall(run)  # between kana, one kanji is a word
+    return words
+
+
+def terms(text: str) -> list[str]:
+    return list(map(_stem, _words(text, for_query=False)))
+
+
+def query_terms(query: str) -> list[str]:
+    words = _words(query, for_query=True)
+    telling = [word for word in words if word not in _STOP_WORDS]
+    return list(dict.fromkeys(map(_stem, telling or words)))

@@ -1,0 +1,252 @@
+"""BM25 over one namespace: what tantivy has committed, and a tail of newer grains in memory.
+
+A commit takes milliseconds, so it runs behind the writes, and the tail makes a grain searchable
+from the moment that it is acknowledged.
+"""
+
+import logging
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from operator import itemgetter
+from pathlib import Path
+
+from grainmesh_api.codec import payload_of
+from grainmesh_api.errors import Unavailable
+from grainmesh_api.limits import MIB
+from grainmesh_node.state.transaction import TextChange, Transaction
+from grainmesh_node.storage import keys, touched
+from grainmesh_node.storage.database import Database, Snapshot
+from grainmesh_node.storage.namespace import NamespaceReader, namespaces
+from grainmesh_node.storage.records import Record
+from grainmesh_node.tenants import tenant_of, tenants_of
+from grainmesh_node.text import analysis
+from grainmesh_node.text.forms import keyword_text
+from grainmesh_node.text.segments import (
+    K1,
+    Document,
+    Searcher,
+    Segments,
+    document,
+    idf,
+    length_penalty,
+    spell,
+)
+
+logger = logging.getLogger(__name__)
+
+_COMMIT_AFTER_S = 1.0
+_COMMIT_AT_BYTES = 8 * MIB
+_MAX_TAIL_BYTES = 64 * MIB
+_SLOW_TAIL_DOCUMENTS = 200  # a search reads its namespace's whole tail
+
+_Update = tuple[str, int, Document | None, bool]  # namespace, seq, what it now is, is it new
+
+
+class _Tail:
+    __slots__ = ("documents", "replaced")
+
+    def __init__(self) -> None:
+        self.documents: dict[int, Document] = {}
+        self.replaced: set[int] = set()  # whatever tantivy has for these is out of date
+
+
+class TextIndex:
+    def __init__(self, database: Database, folder: Path) -> None:
+        self._database = database
+        self._lock = threading.Condition()
+        self._tails: dict[str, _Tail] = {}
+        self._tail_bytes = 0
+        self._during_commit: list[_Update] | None = None
+        self._hurry = self._closing = False
+        self._failure: Exception | None = None
+        with database.read() as snapshot:
+            self._index = self.durable_index = touched.number_at(snapshot, keys.APPLIED)
+            self._recover(snapshot, folder)
+        self._committer = threading.Thread(target=self._run, name="grainmesh-bm25", daemon=True)
+        self._committer.start()
+
+    def _recover(self, snapshot: Snapshot, folder: Path) -> None:
+        try:
+            self._segments = Segments(folder, fresh=False)
+            self._searcher = self._segments.searcher()
+            reached = touched.resume_from(snapshot, self._searcher.bookmark, analysis.VERSION)
+        except ValueError:  # tantivy's word for a missing or damaged index
+            reached = None
+        if reached == self._index:
+            return
+        if reached is None:
+            logger.info("building the keyword index")
+            self._segments = Segments(folder, fresh=True)
+        for namespace, change in _changes_since(snapshot, reached):
+            self._write(_update(namespace, change))
+        self._segments.commit(touched.bookmark(snapshot, analysis.VERSION, self._index))
+        self._searcher = self._segments.searcher()
+
+    def observe(self, index: int, transactions: Sequence[Transaction]) -> None:
+        updates = [_update(txn.name, change) for txn in transactions for change in txn.texts]
+        with self._lock:
+            while self._tail_bytes > _MAX_TAIL_BYTES and not self._failure:
+                self._lock.wait()
+            if self._failure:
+                return
+            was_idle = self._index == self.durable_index
+            self._index = index
+            try:
+                self._take(updates)
+            except ValueError as error:
+                self._fail(error)
+            if was_idle or self._tail_bytes > _COMMIT_AT_BYTES:
+                self._lock.notify_all()
+
+    def _take(self, updates: list[_Update]) -> None:
+        for namespace, seq, doc, new in updates:
+            tail = self._tails.get(namespace) or self._tails.setdefault(namespace, _Tail())
+            if not new:
+                tail.replaced.add(seq)
+                tail.documents.pop(seq, None)
+            if doc:
+                tail.documents[seq] = doc
+                self._tail_bytes += len(doc.terms) + 200
+        if self._during_commit is None:
+            for update in updates:
+                self._write(update)
+        else:
+            self._during_commit += updates
+
+    def _write(self, update: _Update) -> None:
+        namespace, seq, doc, new = update
+        if not new:
+            self._segments.delete(seq, tenants_of(namespace, with_superseded=True))
+        if doc:
+            self._segments.add(doc)
+
+    def _run(self) -> None:
+        try:
+            while self._await_work():
+                self._commit()
+        except Exception as error:
+            with self._lock:
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        """RocksDB has every grain, so writes go on; only keyword search stops."""
+        logger.error("the keyword index stopped: %s", error)
+        self._failure = error
+        self._tails = {}
+        self._lock.notify_all()
+
+    def _await_work(self) -> bool:
+        with self._lock:
+            self._lock.wait_for(lambda: self._closing or self._index != self.durable_index)
+            self._lock.wait_for(
+                lambda: self._closing or self._hurry or self._tail_bytes > _COMMIT_AT_BYTES,
+                _COMMIT_AFTER_S,
+            )
+            return self._index != self.durable_index and not self._failure
+
+    def _commit(self) -> None:
+        with self._lock:
+            index, self._during_commit, self._hurry = self._index, [], False
+        self._segments.commit(touched.bookmark(self._database, analysis.VERSION, index))
+        searcher = self._segments.searcher()
+        with self._lock:
+            later, self._during_commit = self._during_commit, None
+            self._searcher, self.durable_index = searcher, index
+            self._tails, self._tail_bytes = {}, 0
+            self._take(later)
+            self._lock.notify_all()
+
+    def search(
+        self,
+        namespace: str,
+        terms: list[str],
+        limit: int,
+        among: Collection[int] | None,
+        *,
+        with_superseded: bool,
+        has_deletions: bool,
+    ) -> list[tuple[int, float]]:
+        """The best (seq, score), best first. Fewer than `limit` means that there are no more."""
+        tenants = tenants_of(namespace, with_superseded)
+        searcher, fresh, replaced = self._view(namespace, tenants)
+        documents, length = len(fresh), sum([doc.length for doc in fresh])
+        for tenant in tenants:
+            size = searcher.size(tenant)
+            documents, length = documents + size[0], length + size[1]
+        if not length:
+            return []
+        mean_length = length / documents
+
+        scores: dict[int, float] = {}
+        weights: list[tuple[str, int, float]] = []
+        for term in terms:
+            matching, committed, counted = 0, [], []
+            for tenant in tenants:
+                spelled = spell(tenant, term)
+                if postings := searcher.postings(spelled):
+                    committed.append((spelled, postings))
+                    matching += searcher.matching(spelled) if has_deletions else postings
+                whole = spelled + " "
+                counted += [(doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms]
+            rarity = idf(matching + len(counted), documents)
+            weights += [(spelled, postings, rarity) for spelled, postings in committed]
+            for doc, count in counted:
+                if among is None or doc.seq in among:
+                    gain = (K1 + 1) * count / (count + length_penalty(doc.length, mean_length))
+                    scores[doc.seq] = scores.get(doc.seq, 0.0) + rarity * gain
+        if weights:
+            found = searcher.search(weights, mean_length, limit + len(replaced), among)
+            for seq in replaced:
+                found.pop(seq, None)
+            scores.update(found)
+        return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit]
+
+    def _view(
+        self, namespace: str, tenants: list[str]
+    ) -> tuple[Searcher, list[Document], list[int]]:
+        with self._lock:
+            if self._failure:
+                cause = f"the keyword index stopped ({self._failure}); open the store again"
+                raise Unavailable(cause, reason="ERR_STORAGE")
+            tail = self._tails.get(namespace)
+            if tail is None:
+                return self._searcher, [], []
+            if len(tail.documents) + len(tail.replaced) > _SLOW_TAIL_DOCUMENTS:
+                self._hurry = True
+                self._lock.notify_all()
+            fresh = [doc for doc in tail.documents.values() if doc.tenant in tenants]
+            return self._searcher, fresh, list(tail.replaced)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closing = True
+            self._lock.notify_all()
+        self._committer.join()
+        if not self._failure:
+            self._segments.close()
+
+
+def _update(namespace: str, change: TextChange) -> _Update:
+    seq, code, payload, current, new = change
+    if payload is None:
+        return namespace, seq, None, new
+    terms = analysis.terms(keyword_text(code, payload))
+    return namespace, seq, document(seq, tenant_of(namespace, current), terms), new
+
+
+def _changes_since(snapshot: Snapshot, index: int | None) -> Iterator[tuple[str, TextChange]]:
+    """What an index lacks that has reached `index`, or that is empty."""
+
+    def change(seq: int, record: Record | None) -> TextChange:
+        if record is None:
+            return TextChange(seq)
+        current = record.superseded_by is None
+        return TextChange(seq, record.blob[2], payload_of(record.blob), current, index is None)
+
+    if index is None:
+        for reader in namespaces(snapshot):
+            yield from ((reader.name, change(*found)) for found in reader.records())
+    else:
+        for touch in touched.since(snapshot, index):
+            reader = NamespaceReader(snapshot, touch.namespace)
+            yield from ((reader.name, change(seq, reader.record(seq))) for seq in touch.texts)

@@ -1,0 +1,184 @@
+"""The committed part of the keyword index: tantivy's files, and searching them."""
+
+import json
+import math
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import tantivy
+from tantivy import Occur, Query
+
+K1, B = 1.2, 0.75  # tantivy's own, which it does not let us set
+
+_BOOKMARK = "bookmark"
+_WRITER_BYTES = 48_000_000
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    builder.add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
+    builder.add_text_field("tenant", tokenizer_name="raw", index_option="basic")
+    builder.add_unsigned_field("seq", indexed=True, fast=True)
+    builder.add_unsigned_field("length", fast=True)
+    builder.add_bytes_field(_BOOKMARK, stored=True)
+    return builder.build()
+
+
+_SCHEMA = _schema()
+
+
+def _term(field: str, value: str | int) -> Query:
+    return Query.term_query(_SCHEMA, field, value, "freq" if field == "terms" else "basic")
+
+
+def idf(matching: int, documents: int) -> float:
+    return math.log(1 + (max(documents - matching, 0) + 0.5) / (matching + 0.5))
+
+
+def length_penalty(length: int, mean_length: float) -> float:
+    return K1 * (1 - B + B * length / mean_length)
+
+
+def rounded_length(length: int) -> int:
+    """The length as tantivy holds it in one byte: exact up to 40, then to four binary digits."""
+    shift = max((length - 24).bit_length() - 4, 0) if length > 40 else 0
+    return 24 + ((length - 24) >> shift << shift)
+
+
+class Document(NamedTuple):
+    seq: int
+    tenant: str
+    terms: str  # each as `^tenant` + term + space, so that no term is found within another
+    length: int
+
+
+def spell(tenant: str, term: str) -> str:
+    return f"^{tenant}{term}"
+
+
+def document(seq: int, tenant: str, terms: list[str]) -> Document:
+    lead = spell(tenant, "")
+    spelled = lead + f" {lead}".join(terms) + " " if terms else ""
+    return Document(seq, tenant, spelled, rounded_length(len(terms)))
+
+
+class Segments:
+    """The index's files and their writer. One thread at a time."""
+
+    def __init__(self, folder: Path, *, fresh: bool) -> None:
+        if fresh:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+        self._index = tantivy.Index(_SCHEMA, str(folder))
+        self._index.config_reader(reload_policy="manual")
+        self._writer: tantivy.IndexWriter | None = None
+
+    def _open_writer(self) -> tantivy.IndexWriter:
+        # A writer starts threads and takes memory, which a store that is only read does not need.
+        if self._writer is None:
+            self._writer = self._index.writer(_WRITER_BYTES, 1)
+        return self._writer
+
+    def add(self, doc: Document) -> None:
+        added = tantivy.Document()
+        added.add_text("terms", doc.terms)
+        added.add_text("tenant", doc.tenant)
+        added.add_unsigned("seq", doc.seq)
+        added.add_unsigned("length", doc.length)
+        (self._writer or self._open_writer()).add_document(added)
+
+    def delete(self, seq: int, tenants: list[str]) -> None:
+        of_namespace = Query.boolean_query([(Occur.Should, _term("tenant", t)) for t in tenants])
+        self._open_writer().delete_documents_by_query(
+            Query.boolean_query([(Occur.Must, _term("seq", seq)), (Occur.Must, of_namespace)])
+        )
+
+    def commit(self, bookmark: bytes) -> None:
+        """The bookmark is a document, so that it is committed with what it describes."""
+        writer = self._open_writer()
+        writer.delete_documents_by_term("terms", _BOOKMARK)
+        marker = tantivy.Document()
+        marker.add_text("terms", _BOOKMARK)
+        marker.add_bytes(_BOOKMARK, bookmark)
+        writer.add_document(marker)
+        writer.commit()
+
+    def searcher(self) -> "Searcher":
+        self._index.reload()
+        return Searcher(self._index.searcher())
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.wait_merging_threads()
+            self._writer = None
+
+
+class Searcher:
+    """One commit. tantivy scores with statistics of the whole index; this undoes them."""
+
+    def __init__(self, searcher: tantivy.Searcher) -> None:
+        self._searcher = searcher
+        self._sizes: dict[str, tuple[int, int]] = {}
+        self.bookmark: bytes | None = None
+        self._all_documents, self._all_mean_length = 1, 1.0
+        marker = _term("terms", _BOOKMARK)
+        for _, address in searcher.search(marker, 1, count=False).hits:
+            self.bookmark = searcher.doc(address).get_first(_BOOKMARK)
+            # Only an explanation tells which count and mean length tantivy scores with.
+            _, rarity, saturation = json.loads(marker.explain(searcher, address).to_json())[
+                "details"
+            ]
+            self._all_documents = round(rarity["details"][1]["value"])
+            self._all_mean_length = saturation["details"][4]["value"]
+
+    def size(self, tenant: str) -> tuple[int, int]:
+        """How many documents the tenant has, and their total length."""
+        if tenant not in self._sizes:
+            request = {"length": {"stats": {"field": "length"}}}
+            stats = self._searcher.aggregate(_term("tenant", tenant), request)["length"]
+            self._sizes[tenant] = stats["count"], round(stats["sum"])
+        return self._sizes[tenant]
+
+    def postings(self, term: str) -> int:
+        """How many documents have the term, counting deleted ones until they are merged away."""
+        return self._searcher.doc_freq("terms", term)
+
+    def matching(self, term: str) -> int:
+        count: int = self._searcher.search(_term("terms", term), 1, count=True).count  # type: ignore[attr-defined]
+        return count
+
+    def search(
+        self,
+        weights: list[tuple[str, int, float]],
+        mean_length: float,
+        limit: int,
+        among: Collection[int] | None,
+    ) -> dict[int, float]:
+        """At least the best `limit` scores by seq, for (term, its postings, its wanted idf)."""
+        should = [
+            (Occur.Should, Query.boost_query(_term("terms", term), wanted / self._idf(postings)))
+            for term, postings, wanted in weights
+        ]
+        query = Query.boolean_query(should)
+        if among is not None:
+            only = Query.const_score_query(Query.term_set_query(_SCHEMA, "seq", list(among)), 0)
+            query = Query.boolean_query([(Occur.Must, query), (Occur.Must, only)])
+        all_mean = self._all_mean_length
+        # The further the two means are apart, the more the correction below can reorder.
+        spare = 4 if 0.9 < mean_length / all_mean < 1.1 else 100
+        hits = self._searcher.search(query, limit + spare, count=False).hits
+        addresses = [address for _, address in hits]
+        seqs: list[int] = self._searcher.fast_field_values("seq", addresses)  # type: ignore[assignment]
+        lengths: list[int] = self._searcher.fast_field_values("length", addresses)  # type: ignore[assignment]
+        # Swap the index's mean length for the tenant's. This is exact for terms that occur once
+        # in a document, and close for the others.
+        base, theirs, ours = 1 + K1 * (1 - B), K1 * B / all_mean, K1 * B / mean_length
+        return {
+            seq: hit[0] * (base + theirs * length) / (base + ours * length)
+            for seq, hit, length in zip(seqs, hits, lengths, strict=True)
+        }
+
+    def _idf(self, postings: int) -> float:
+        return idf(postings, self._all_documents)

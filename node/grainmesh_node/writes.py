@@ -1,0 +1,25 @@
+"""The operation that each write call logs, and the reply that its result makes."""
+
+from typing import Any
+
+from grainmesh_api import calls
+from grainmesh_node.state import commands
+
+
+def operation_of(call: calls.Write[Any]) -> commands.Operation:
+    if isinstance(call, calls.Add):
+        return commands.Add(call.drafts)
+    if isinstance(call, calls.Supersede):
+        return commands.Supersede(call.address, call.changes, call.vector)
+    if isinstance(call, calls.Forget):
+        return commands.Forget(call.address)
+    assert isinstance(call, calls.Import)
+    return commands.Import(call.transfers)
+
+
+def reply_to(call: calls.Write[Any], result: Any) -> Any:
+    if isinstance(call, calls.Add):
+        return [address.hex() for address in result]
+    if isinstance(call, calls.Supersede):
+        return result[0].hex()
+    return calls.Imported(*result) if isinstance(call, calls.Import) else None
