@@ -1,0 +1,50 @@
+"""Grainmesh: shared long-term memory for fleets of AI agents.
+
+`grainmesh.open(folder)` runs the store in this process, and `grainmesh.connect(address)` talks to a
+server. Both give a `Client`; `grainmesh.aio` has the same for asyncio.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from grainmesh_api.errors import Conflict, Denied, Error, InvalidArgument, NotFound, Unavailable
+
+if TYPE_CHECKING:
+    from grainmesh import aio
+    from grainmesh.client import Client, connect, open
+    from grainmesh_api.calls import Hit, Hits, Namespace
+    from grainmesh_api.grain import Grain
+
+__all__ = [
+    "Client",
+    "Conflict",
+    "Denied",
+    "Error",
+    "Grain",
+    "Hit",
+    "Hits",
+    "InvalidArgument",
+    "Namespace",
+    "NotFound",
+    "Unavailable",
+    "aio",
+    "connect",
+    "open",
+]
+
+# Loaded on first use, so that the command line starts without protobuf, gRPC or NumPy.
+_HOMES = {
+    **dict.fromkeys(("Client", "connect", "open"), "grainmesh.client"),
+    **dict.fromkeys(("Hit", "Hits", "Namespace"), "grainmesh_api.calls"),
+    "Grain": "grainmesh_api.grain",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "aio":
+            return import_module("grainmesh.aio")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'grainmesh' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return value

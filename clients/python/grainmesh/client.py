@@ -1,0 +1,108 @@
+"""The blocking client, embedded or over gRPC."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
+
+from grainmesh import operations
+from grainmesh.operations import Steps, as_method
+from grainmesh_api.calls import Call, Page
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_ADDRESS = "127.0.0.1:7410"
+DEFAULT_TIMEOUT_S = 30.0
+
+
+class Backend(Protocol):
+    def call(self, call: Call[R]) -> R: ...
+
+    def close(self) -> None: ...
+
+
+def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["Client", P], R]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        steps, result = operation(*args, **kwargs), None
+        try:
+            while True:
+                result = self._backend.call(steps.send(result))
+        except StopIteration as stop:
+            value: R = stop.value
+            return value
+
+    return as_method(operation, method)
+
+
+def _paged(
+    operation: Callable[P, Call[Page[R]]],
+) -> Callable[Concatenate["Client", P], Iterator[R]]:
+    def items(client: "Client", call: Call[Page[R]] | None) -> Iterator[R]:
+        while call:
+            page = client._backend.call(call)
+            yield from page.items
+            call = operations.next_page(call, page)
+
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
+        return items(self, operation(*args, **kwargs))
+
+    return as_method(operation, method)
+
+
+class Client:
+    """A store, from `grainmesh.open` or `grainmesh.connect`. Thread-safe; a context manager."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        # A store that is left open is closed when it is dropped, or when Python exits.
+        self._close = weakref.finalize(self, backend.close)
+
+    add = _blocking(operations.add)
+    add_batch = _blocking(operations.add_batch)
+    put_blob = _blocking(operations.put_blob)
+    supersede = _blocking(operations.supersede)
+    forget = _blocking(operations.forget)
+    get = _blocking(operations.get)
+    get_many = _blocking(operations.get_many)
+    history = _blocking(operations.history)
+    recall = _blocking(operations.recall)
+    scan = _paged(operations.scan)
+    count = _blocking(operations.count)
+    namespaces = _blocking(operations.namespaces)
+    flush = _blocking(operations.flush)
+    describe = _blocking(operations.describe)
+    export_transfers = _paged(operations.export_transfers)
+    import_transfers = _blocking(operations.import_transfers)
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open(
+    path: str | os.PathLike[str], *, embedder: str | None = None, qdrant_url: str | None = None
+) -> Client:
+    """Runs the store in this process, on a data folder that is made if it is missing.
+
+    `embedder` is "none", a Hugging Face model's name, a model's folder, or an OpenAI-compatible
+    endpoint as "https://host/v1#model". By default a store keeps its model, and a new one gets
+    MiniLM. With `qdrant_url`, vectors are searched by that server.
+    """
+    from grainmesh_node.node import Node
+
+    return Client(Node(path, embedder=embedder, qdrant_url=qdrant_url))
+
+
+def connect(
+    address: str = DEFAULT_ADDRESS, token: str | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
+) -> Client:
+    """Talks to a server. Each call is retried, safely, for up to `timeout` seconds."""
+    from grainmesh.remote.blocking import Connection
+
+    return Client(Connection(address, token, timeout))

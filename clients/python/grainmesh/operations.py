@@ -1,0 +1,303 @@
+"""The SDK's methods, without I/O. Each checks its arguments, yields calls and gets their results.
+
+`Client` and `aio.Client` run these, so the logic and the documentation stand once.
+"""
+
+import inspect
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from grainmesh_api import calls, codec, limits
+from grainmesh_api.calls import Hits, Imported, Mode, Page, Selection, Transfer
+from grainmesh_api.codec import Draft
+from grainmesh_api.errors import InvalidArgument, Unavailable, no_such_grain
+from grainmesh_api.filters import Where, parse_where
+from grainmesh_api.grain import Grain
+from grainmesh_api.schema import suggest, type_named
+from grainmesh_api.values import (
+    DEFAULT_NAMESPACE,
+    Vector,
+    check_address,
+    check_namespace,
+    pack_vector,
+    wrong_kind,
+)
+
+R = TypeVar("R")
+M = TypeVar("M", bound=Callable[..., Any])
+Steps = Generator[calls.Call[Any], Any, R]
+
+_MODES = get_args(Mode)
+_BATCH_KEYS = ("grain_type", "fields", "vector", "namespace")
+_FLUSH_POLL_MS = 500
+
+
+def add(
+    type: str,
+    fields: Mapping[str, Any],
+    *,
+    vector: Vector | None = None,
+    namespace: str = DEFAULT_NAMESPACE,
+) -> Steps[str]:
+    """Stores a grain and returns its address. It is on disk and found by keyword on return."""
+    namespace = check_namespace(namespace)
+    draft = codec.encode(type, fields, namespace)
+    draft.vector = pack_vector(vector)
+    hashes: list[str] = yield calls.Add(namespace, [draft])
+    return hashes[0]
+
+
+def add_batch(
+    grains: Iterable[Mapping[str, Any]], *, namespace: str = DEFAULT_NAMESPACE
+) -> Steps[list[str]]:
+    """Stores all of the grains or none. Each has "grain_type", "fields" and perhaps "vector"."""
+    namespace = check_namespace(namespace)
+    if isinstance(grains, Mapping) or not isinstance(grains, Iterable):
+        raise wrong_kind("a list of grains", grains).within("grains")
+    if isinstance(grains, Sequence):
+        limits.check_batch(len(grains), 0)
+    drafts = calls.collect_batch(_batch_draft(grain, namespace) for grain in grains)
+    hashes: list[str] = (yield calls.Add(namespace, drafts)) if drafts else []
+    return hashes
+
+
+def _batch_draft(grain: Mapping[str, Any], namespace: str) -> Draft:
+    if not isinstance(grain, dict | Mapping):
+        raise wrong_kind('a map with "grain_type" and "fields"', grain)
+    for key in grain:
+        if key not in _BATCH_KEYS:
+            hint = suggest(str(key), _BATCH_KEYS)
+            cause = f'is not one of {", ".join(_BATCH_KEYS)}{hint}; fields go within "fields"'
+            raise InvalidArgument(cause, field=str(key)[:80])
+    if "grain_type" not in grain:
+        raise InvalidArgument("is required", reason="ERR_NO_TYPE", field="grain_type")
+    if "namespace" in grain and check_namespace(grain["namespace"]) != namespace:
+        cause = f"a batch has one namespace, and this one is for {namespace!r}"
+        raise InvalidArgument(cause, field="namespace")
+    kind = type_named(grain["grain_type"], "grain_type")
+    draft = codec.encode(kind.name, grain.get("fields", {}), namespace)
+    draft.vector = pack_vector(grain.get("vector"))
+    return draft
+
+
+def put_blob(
+    blob: bytes, *, vector: Vector | None = None, namespace: str | None = None
+) -> Steps[str]:
+    """Stores a `.mg` blob byte for byte, in the namespace that it names, or else the one given."""
+    asked = None if namespace is None else check_namespace(namespace)
+    if isinstance(blob, bytearray | memoryview):
+        blob = bytes(blob)
+    namespace = codec.check_blob(blob, asked) or asked or DEFAULT_NAMESPACE
+    hashes: list[str] = yield calls.Add(namespace, [Draft(blob, vector=pack_vector(vector))])
+    return hashes[0]
+
+
+def supersede(
+    hash: str,
+    changes: Mapping[str, Any],
+    *,
+    vector: Vector | None = None,
+    namespace: str = DEFAULT_NAMESPACE,
+) -> Steps[str]:
+    """Replaces a grain with a version that has these fields changed; None removes a field.
+
+    Raises `Conflict`, whose `winner` is the newer version, if the grain is already superseded.
+    """
+    successor: str = yield calls.Supersede(
+        check_namespace(namespace),
+        check_address(hash),
+        calls.check_changes(changes),
+        pack_vector(vector),
+    )
+    return successor
+
+
+def forget(hash: str, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[None]:
+    """Removes one grain for good. Its other versions stay, and it cannot be stored again."""
+    yield calls.Forget(check_namespace(namespace), check_address(hash))
+
+
+def get(hash: str, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[Grain]:
+    """The grain at an address, current or superseded. Raises `NotFound`."""
+    grains: list[Grain | None] = yield calls.Get(check_namespace(namespace), [check_address(hash)])
+    if grains[0] is None:
+        raise no_such_grain(namespace, hash)
+    return grains[0]
+
+
+def get_many(
+    hashes: Iterable[str], *, namespace: str = DEFAULT_NAMESPACE
+) -> Steps[list[Grain | None]]:
+    """The grain at each address, or None where there is none."""
+    namespace = check_namespace(namespace)
+    if isinstance(hashes, str):
+        raise wrong_kind("a list of addresses", hashes).within("hashes")
+    addresses = [check_address(hash, "hashes") for hash in hashes]
+    grains: list[Grain | None] = []
+    while unread := addresses[len(grains) : len(grains) + limits.MAX_PAGE_RESULTS]:
+        grains += yield calls.Get(namespace, unread)
+    return grains
+
+
+def history(hash: str, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[list[Grain]]:
+    """Every version of a grain, oldest first, given the address of any of them."""
+    call = calls.History(check_namespace(namespace), check_address(hash), "")
+    return (yield from _all_pages(call))
+
+
+def _selection(type: str | None, where: Where | None, include_superseded: bool) -> Selection:
+    if type is not None and not (isinstance(type, str) and type):
+        type_named(type)
+    return Selection(type, parse_where(where), bool(include_superseded))
+
+
+def recall(
+    query: str | None = None,
+    *,
+    type: str | None = None,
+    k: int = 10,
+    mode: Mode = "hybrid",
+    where: Where | None = None,
+    vector: Vector | None = None,
+    include_superseded: bool = False,
+    namespace: str = DEFAULT_NAMESPACE,
+) -> Steps[Hits]:
+    """The k grains that best match a query or a vector; with neither, the newest.
+
+    `where` is exact in every mode, as in `{"subject": "john", "importance": {"gt": 0.5}}`.
+    """
+    if mode not in _MODES:
+        raise InvalidArgument(f"must be one of {', '.join(_MODES)}, not {mode!r:.80}", field="mode")
+    namespace = check_namespace(namespace)
+    hits: Hits = yield calls.Recall(
+        namespace,
+        "" if query is None else calls.check_query(query),
+        _selection(type, where, include_superseded),
+        limits.check_page(k, "k"),
+        mode,
+        pack_vector(vector),
+    )
+    if hits and not hits[-1].grain.blob:
+        # The reply was full, so the last hits came as bare addresses.
+        bare = [hit for hit in hits if not hit.grain.blob]
+        grains = yield from get_many([hit.grain.hash for hit in bare], namespace=namespace)
+        hits[-len(bare) :] = [
+            calls.Hit(grain, hit.score) for grain, hit in zip(grains, bare, strict=True) if grain
+        ]
+    return hits
+
+
+def scan(
+    *,
+    type: str | None = None,
+    where: Where | None = None,
+    page_size: int = 100,
+    include_superseded: bool = False,
+    namespace: str = DEFAULT_NAMESPACE,
+) -> calls.Call[Page[Grain]]:
+    """Iterates over the matching grains, newest first, reading a page at a time."""
+    return calls.Scan(
+        check_namespace(namespace),
+        _selection(type, where, include_superseded),
+        limits.check_page(page_size, "page_size"),
+        "",
+    )
+
+
+def count(
+    *,
+    type: str | None = None,
+    where: Where | None = None,
+    include_superseded: bool = False,
+    namespace: str = DEFAULT_NAMESPACE,
+) -> Steps[int]:
+    """How many grains match. Without `where` it reads one counter."""
+    selection = _selection(type, where, include_superseded)
+    total: int = yield calls.Count(check_namespace(namespace), selection)
+    return total
+
+
+def namespaces() -> Steps[list[calls.Namespace]]:
+    """Every namespace with its counts, by name."""
+    found = yield from _all_pages(calls.ListNamespaces(""))
+    return sorted(found, key=lambda namespace: namespace.name)
+
+
+def flush(
+    *,
+    timeout: float | None = None,
+    progress: Callable[[int], object] | None = None,
+    namespace: str = DEFAULT_NAMESPACE,
+) -> Steps[None]:
+    """Returns when the grains written so far have their vectors.
+
+    Meanwhile `progress` is told how many are pending. After `timeout` seconds, or if the embedder
+    fails, it raises `Unavailable`.
+    """
+    namespace, started, mark = check_namespace(namespace), time.monotonic(), 0
+    while True:
+        backlog: calls.Backlog = yield calls.Flush(namespace, _FLUSH_POLL_MS, mark)
+        mark = backlog.mark
+        if progress:
+            progress(backlog.pending)
+        if not backlog.pending:
+            return
+        if timeout is not None and time.monotonic() - started >= timeout:
+            cause = f"{backlog.pending:,} grains still have no vector after {timeout:g} s"
+            raise Unavailable(cause, reason="ERR_DEADLINE")
+
+
+def describe() -> Steps[calls.Description]:
+    """The store's embedding model and the length of its vectors."""
+    description: calls.Description = yield calls.Describe()
+    return description
+
+
+def export_transfers(*, namespace: str = DEFAULT_NAMESPACE) -> calls.Call[Page[Transfer]]:
+    """Iterates over all that a namespace holds, in the form that `import_transfers` takes."""
+    return calls.Export(check_namespace(namespace), "")
+
+
+def import_transfers(
+    transfers: Iterable[Transfer], *, namespace: str = DEFAULT_NAMESPACE
+) -> Steps[Imported]:
+    """Brings in one batch of grains with their histories, all or none. See `grainmesh.files`."""
+    namespace = check_namespace(namespace)
+    batch = calls.collect_batch((_checked(t, namespace) for t in transfers), "transfers")
+    counts: Imported = yield calls.Import(namespace, batch)
+    return counts
+
+
+def _checked(transfer: Transfer, namespace: str) -> Transfer:
+    if transfer.draft:
+        codec.check_draft(transfer.draft, namespace)
+    transfer.check()
+    return transfer
+
+
+def next_page(call: calls.Call[Page[R]], page: Page[R]) -> calls.Call[Page[R]] | None:
+    return msgspec.structs.replace(call, page_token=page.next_token) if page.next_token else None
+
+
+def _all_pages(first: calls.Call[Page[R]]) -> Steps[list[R]]:
+    items: list[R] = []
+    call: calls.Call[Page[R]] | None = first
+    while call:
+        page: Page[R] = yield call
+        items += page.items
+        call = next_page(call, page)
+    return items
+
+
+def as_method(operation: Callable[..., Any], method: M) -> M:
+    """Gives a client's method the name, documentation and arguments of its operation."""
+    signature = inspect.signature(operation)
+    this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    shown = inspect.Signature([this, *signature.parameters.values()])
+    vars(method)["__signature__"] = shown
+    method.__name__, method.__doc__ = operation.__name__, operation.__doc__
+    method.__qualname__ = f"Client.{operation.__name__}"
+    return method

@@ -1,0 +1,1 @@
+"""Making calls over gRPC."""

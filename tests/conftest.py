@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import grainmesh
+from tests.support.clients import INTERFACES, client_for
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=INTERFACES)
+def interface(request):
+    return request.param
+
+
+@pytest.fixture
+def db(interface, tmp_path):
+    """An empty store without an embedder, through each interface in turn."""
+    with client_for(interface, tmp_path / "data") as client:
+        yield client
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    with grainmesh.open(tmp_path / "data", embedder="none") as client:
+        yield client

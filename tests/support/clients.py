@@ -1,0 +1,63 @@
+"""One way to get a client for each interface, so that one suite runs through all of them."""
+
+import asyncio
+import inspect
+import threading
+from contextlib import contextmanager
+
+import grainmesh
+from grainmesh_router.standalone import serve
+
+INTERFACES = ["embedded", "server", "aio"]
+
+
+class Awaiting:
+    """An asyncio client behind the blocking client's face, on a loop of its own."""
+
+    def __init__(self, client):
+        self._client = client
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def _run(self, awaitable):
+        async def wait():
+            return await awaitable
+
+        return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
+
+    def _iterate(self, items):
+        end = object()
+        while (found := self._run(anext(items, end))) is not end:
+            yield found
+
+    def __getattr__(self, name):
+        def method(*args, **kwargs):
+            result = getattr(self._client, name)(*args, **kwargs)
+            return self._iterate(result) if inspect.isasyncgen(result) else self._run(result)
+
+        return method
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._run(self._client.close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+@contextmanager
+def client_for(interface, folder, embedder="none"):
+    if interface == "embedded":
+        with grainmesh.open(folder, embedder=embedder) as db:
+            yield db
+        return
+    with serve(folder, port=0, embedder=embedder) as address:
+        if interface == "server":
+            with grainmesh.connect(address) as db:
+                yield db
+        else:
+            with Awaiting(grainmesh.aio.connect(address)) as db:
+                yield db
