@@ -11,12 +11,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+import numpy as np
 import pytest
 
 from grainmesh_api.errors import Unavailable
 from grainmesh_node.vectors import edge_manifest
 from grainmesh_node.vectors.edge import EdgeEngine
 from grainmesh_node.vectors.edge_compaction import BUILD_AT_POINTS
+from grainmesh_node.vectors.engine import Point
 from tests.support.points import DIMENSIONS, assert_holds, assert_same_hits, nearest, random_points
 
 POINTS = random_points(50)
@@ -265,6 +267,23 @@ def test_a_built_index_finds_the_nearest_and_reopens(engine, folder):
         assert_same_hits(found, nearest(among, moved.vector, 100))
         os.kill(engine.worker_pid, signal.SIGKILL)
         assert engine.bookmark() == b"large"
+
+
+def test_vectors_that_defeat_a_graph_are_still_found(engine, folder):
+    vectors = np.random.default_rng(0).standard_normal((12_000, 256), dtype=np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    queries, stored = vectors[:20], vectors[20:]
+    engine.reset(256)
+    engine.update([Point(at.to_bytes(16), "a", v.tobytes()) for at, v in enumerate(stored)], [])
+    engine.save(b"noise")
+    wait_for_shards(folder, lambda shards: shards[0].graphs is not None)
+    agreed = 0
+    for query in queries:
+        found = {
+            int.from_bytes(each) for each, _ in engine.search(["a"], query.tobytes(), 10, None)
+        }
+        agreed += len(found & set(np.argsort(-(stored @ query))[:10]))
+    assert agreed >= 0.95 * 200
 
 
 def test_changes_made_during_a_build_are_kept(engine, folder):

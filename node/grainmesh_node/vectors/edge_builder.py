@@ -4,11 +4,16 @@ import fcntl
 import os
 import select
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from grainmesh_node.vectors import edge_pipe
 from grainmesh_node.vectors.edge_shard import GRAPH_MIN_POINTS, Shard
+
+# A graph is used only if it finds this share of the true neighbours of some of its own points.
+# Vectors without structure, such as random ones, defeat HNSW; their tenant is scanned instead.
+_MIN_RECALL = 0.96
+_PROBES = 32
 
 
 def _die_when_pipe_closes() -> None:
@@ -22,12 +27,22 @@ def _die_when_pipe_closes() -> None:
 def _build(path: Path, dimensions: int, pipe: edge_pipe.Pipe) -> None:
     shard = Shard.create(path, dimensions)
     tenants: Counter[str] = Counter()
+    samples: defaultdict[str, list[bytes]] = defaultdict(list)
     try:
         while rows := pipe.receive():
             shard.upsert(rows)
-            tenants.update(tenant for _, tenant, _ in rows)
+            for _, tenant, vector in rows:
+                tenants[tenant] += 1
+                if tenants[tenant] % (GRAPH_MIN_POINTS // _PROBES) == 0:
+                    samples[tenant].append(vector)
         _die_when_pipe_closes()
-        shard.build([tenant for tenant, points in tenants.items() if points > GRAPH_MIN_POINTS])
+        shard.build()
+        shard.graphs = [
+            tenant
+            for tenant, vectors in samples.items()
+            if tenants[tenant] > GRAPH_MIN_POINTS
+            and shard.recall(tenant, vectors[:: len(vectors) // _PROBES]) >= _MIN_RECALL
+        ]
         record = shard.flush()
         shard.close()
         pipe.send(tuple(record))

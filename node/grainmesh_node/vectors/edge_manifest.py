@@ -23,7 +23,7 @@ class ShardRecord(NamedTuple):
     name: str
     points: int
     written: int  # Points ever put in; those since deleted still take room.
-    graphs: list[str] | None  # The tenants with an HNSW graph, or None if the shard is not built.
+    graphs: list[str] | None  # The tenants searched by HNSW, or None if the shard is not built.
     sizes: dict[str, int]
     checksum: int | None  # Only after a clean close: an open shard changes between flushes.
 

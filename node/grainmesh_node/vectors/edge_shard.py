@@ -123,10 +123,19 @@ class Shard:
         ]
         return rows, following
 
-    def build(self, graphs: list[str]) -> None:
+    def build(self) -> None:
         """Builds the graphs, holding the GIL for many seconds."""
         self._inner.optimize()
-        self.graphs = graphs
+
+    def recall(self, tenant: str, vectors: list[bytes], limit: int = 10) -> float:
+        """The share of the tenant's true nearest points that its graph finds."""
+        found = 0
+        for vector in vectors:
+            query = edge.Query.Nearest(array("f", vector).tolist())
+            # By score and not by id, since equal vectors tie.
+            last = self.scan(query, [tenant], limit, None)[-1].score - 1e-6
+            found += sum(hit.score >= last for hit in self.walk(query, tenant, limit))
+        return found / (limit * len(vectors))
 
     def flush(self) -> ShardRecord:
         self._inner.flush()
