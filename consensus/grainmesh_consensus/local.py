@@ -29,11 +29,9 @@ class LocalLog:
             results = iter(machine.apply(machine.applied + 1, commands))
             machine.sync()
             machine.publish()
-        except Unavailable:
-            raise
         except BaseException as error:
             machine.fail(error)
-            if isinstance(error, Exception):
+            if isinstance(error, Exception) and not isinstance(error, Unavailable):
                 raise Unavailable(f"the write could not be made durable: {error}") from error
             raise
         return [list(islice(results, len(append))) for append in appends]

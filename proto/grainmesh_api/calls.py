@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import msgspec
 
 from grainmesh_api import limits
-from grainmesh_api.codec import Draft
+from grainmesh_api.codec import Draft, address_of
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Filter
 from grainmesh_api.grain import Grain
@@ -90,6 +90,15 @@ class Transfer(msgspec.Struct, array_like=True):
                     setattr(self, name, check_field(STATUS.fields[name], getattr(self, name)))
                 except InvalidArgument as error:
                     raise error.within(name) from None
+        # The log's decoder is strict, and a command that it cannot read would stop the store.
+        if type(self.forgotten) is not bool:
+            raise wrong_kind("true or false", self.forgotten).within("forgotten")
+        if not isinstance(self.lasting_id, bytes | None):
+            raise wrong_kind("bytes", self.lasting_id).within("lasting_id")
+        known = self.draft and self.hash and not self.draft.stamp
+        if self.draft and known and self.hash != address_of(self.draft.blob):
+            cause = "is not the address of the blob that comes with it"
+            raise InvalidArgument(cause, reason="ERR_INTEGRITY", field="hash")
         if self.draft and self.forgotten:
             raise InvalidArgument("a forgotten grain comes without content", field="forgotten")
         if self.draft and self.draft.stamp and not 0 < len(self.lasting_id or b"") <= 32:

@@ -13,7 +13,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.payload import Payload, compact, complete, expand
 from grainmesh_api.schema import COMMON, STATUS, TYPE_KEY, GrainType, type_named, type_of
 from grainmesh_api.type_rules import check_type_rules
-from grainmesh_api.values import Canonicalizer, check_namespace, wrong_kind
+from grainmesh_api.values import Canonicalizer, check_namespace, check_packed_vector, wrong_kind
 
 HEADER = struct.Struct(">BBB2sI")  # version, flags, type, namespace hash, created_at in seconds
 VERSION = 1
@@ -158,6 +158,10 @@ def check_blob(blob: bytes, namespace: str | None = None) -> str | None:
 def check_draft(draft: Draft, namespace: str) -> None:
     """Checks a draft that `encode` may not have made."""
     check_blob(draft.blob, namespace)
+    if draft.vector is not None:
+        check_packed_vector(draft.vector)
+    if type(draft.stamp) is not bool:
+        raise wrong_kind("true or false", draft.stamp).within("stamp")
     # Any other created_at might be narrower, and the blob would outgrow its limit when stamped.
     if draft.stamp and payload_of(draft.blob).get(CREATED_AT) != LATEST_MS:
         cause = f"needs a blob whose created_at is the placeholder {LATEST_MS}"

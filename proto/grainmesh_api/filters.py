@@ -38,17 +38,20 @@ class FilterBuilder:
 
     def __init__(self) -> None:
         self._canonical = Canonicalizer()
-        self._parts = 0
+        self._groups = self._conditions = 0
 
     def enter(self, depth: int) -> None:
-        self._parts += 1
+        """Counts a group that lies within `depth - 1` others."""
+        self._groups += 1
         if depth > limits.MAX_DEPTH:
             raise limits.exceeded("the filter is nested deeper than the limit of 32 levels")
-        if self._parts > 2 * limits.MAX_CONDITIONS:
-            raise limits.exceeded('a filter has at most 1,000 conditions; "in" takes a long list')
+        if self._groups > 2 * limits.MAX_CONDITIONS:
+            raise limits.exceeded("a filter has at most 2,000 groups of conditions")
 
     def condition(self, field: str, op: str, value: Any) -> Condition:
-        self.enter(0)
+        self._conditions += 1
+        if self._conditions > limits.MAX_CONDITIONS:
+            raise limits.exceeded('a filter has at most 1,000 conditions; "in" takes a long list')
         field = self._canonical.key(field)
         try:
             if op not in OPERATORS:
@@ -82,16 +85,18 @@ def parse_where(where: Where | None) -> Filter | None:
 
 
 def _parse(where: object, builder: FilterBuilder, depth: int) -> Filter:
-    builder.enter(depth)
+    """Counts the groups that it makes, as a server does, so that both accept the same filters."""
     if not isinstance(where, dict | Mapping):
         raise wrong_kind("a map of fields", where)
+    inner = depth + (len(where) > 1)
     filters: list[Filter] = []
     for field, test in where.items():
         if field in _QUANTIFIERS:
             parts = test if isinstance(test, list | tuple) else [test]
             if field != "not" and parts is not test:
                 raise wrong_kind("a list of filters", test).within(field)
-            parsed = [_parse(part, builder, depth + 1) for part in parts]
+            builder.enter(inner)
+            parsed = [_parse(part, builder, inner + 1) for part in parts]
             filters.append(Group(_QUANTIFIERS[field], parsed))
         elif isinstance(test, str):
             filters.append(builder.condition(field, "eq", test))
@@ -102,4 +107,7 @@ def _parse(where: object, builder: FilterBuilder, depth: int) -> Filter:
         else:
             op = "contains" if isinstance(test, list | tuple | set | frozenset) else "eq"
             filters.append(builder.condition(field, op, test))
-    return filters[0] if len(filters) == 1 else Group("all_of", filters)
+    if len(filters) == 1:
+        return filters[0]
+    builder.enter(depth)
+    return Group("all_of", filters)

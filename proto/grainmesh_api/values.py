@@ -209,6 +209,12 @@ def pack_vector(vector: Vector | None) -> bytes | None:
     return floats.tobytes()
 
 
+def check_packed_vector(vector: object) -> None:
+    if type(vector) is not bytes or len(vector) % 4:
+        raise InvalidArgument("must be the bytes of little-endian float32 numbers", field="vector")
+    pack_vector(np.frombuffer(vector, "<f4"))
+
+
 def unpack_vector(vector: bytes | None) -> list[float]:
     floats: list[float] = np.frombuffer(vector or b"", "<f4").tolist()
     return floats

@@ -133,7 +133,7 @@ def get_many(
 ) -> Steps[list[Grain | None]]:
     """The grain at each address, or None where there is none."""
     namespace = check_namespace(namespace)
-    if isinstance(hashes, str):
+    if isinstance(hashes, str) or not isinstance(hashes, Iterable):
         raise wrong_kind("a list of addresses", hashes).within("hashes")
     addresses = [check_address(hash, "hashes") for hash in hashes]
     grains: list[Grain | None] = []
@@ -272,6 +272,8 @@ def import_transfers(
 
 
 def _checked(transfer: Transfer, namespace: str) -> Transfer:
+    if not isinstance(transfer, Transfer):
+        raise wrong_kind("a Transfer", transfer)
     if transfer.draft:
         codec.check_draft(transfer.draft, namespace)
     transfer.check()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from grainmesh_api.codec import payload_of
-from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.errors import Unavailable
 from grainmesh_node.embedding.embedder import Embedder
 from grainmesh_node.state import commands
 from grainmesh_node.state.transaction import Transaction
@@ -38,7 +38,7 @@ class Backlog:
         self._changed = threading.Condition()
         self._queue: dict[str, None] = {}  # namespaces that may have pending grains, in turn
         self._awaited: list[str] = []
-        self._failure: Error | None = None
+        self._failure: Exception | None = None
         self._rounds = 0
         self._closing = False
         self._worker = threading.Thread(target=self._run, name="grainmesh-embed", daemon=True)
@@ -93,7 +93,7 @@ class Backlog:
             failure = None
             try:
                 self._embed(namespace)
-            except Error as error:
+            except Exception as error:  # were this thread to end, every flush would wait for good
                 failure = error
             with self._changed:
                 if failure and not self._failure:

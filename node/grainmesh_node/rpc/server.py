@@ -29,6 +29,8 @@ _OPTIONS = [
 
 
 def loopback_address(host: str, port: int) -> str:
+    if not 0 <= port <= 65535:  # gRPC would wrap it around
+        raise InvalidArgument(f"must be from 0 to 65535, not {port}", field="port")
     try:
         address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
         if address.is_loopback:
@@ -65,6 +67,7 @@ class Server:
         self._threads = ThreadPoolExecutor(_THREADS, "grainmesh-rpc")
         self._server = grpc.server(self._threads, options=_OPTIONS)
         self._health = health.HealthServicer()
+        self._started = False
         try:
             self.address = loopback_address(host, self._server.add_insecure_port(wanted))
         except RuntimeError:
@@ -79,9 +82,13 @@ class Server:
         services = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(services, self._server)
         self._server.start()
+        self._started = True
 
     def stop(self) -> None:
         """Takes no more calls, and gives those in progress time to finish."""
         self._health.enter_graceful_shutdown()
+        if not self._started:  # gRPC gives a port back only when a running server stops
+            self._server.start()
+            self._started = True
         self._server.stop(_DRAIN_S).wait()
         self._threads.shutdown(wait=False)

@@ -43,8 +43,9 @@ class Machine:
             writes[keys.MODEL] = encode(self._model) if self._model else None
         writes[keys.CLOCK] = self.clock_ms.to_bytes(8)
         writes[keys.APPLIED] = index.to_bytes(8)
-        writes[touched.key_of(index)] = encode(
-            [Touched(t.name, [text[0] for text in t.texts], t.vector_seqs) for t in transactions]
+        writes[touched.key_of(index)] = touched.note(
+            self.clock_ms,
+            [Touched(t.name, [text[0] for text in t.texts], t.vector_seqs) for t in transactions],
         )
         self._database.write(writes, hide={txn.name for txn in transactions})
         self.applied = index

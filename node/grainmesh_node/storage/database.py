@@ -163,7 +163,7 @@ class Database:
             hidden[1].release()
 
     def fail(self, cause: BaseException) -> None:
-        self._failure = str(cause) or type(cause).__name__
+        self._failure = self._failure or str(cause) or type(cause).__name__
         self.publish()
 
     def check(self) -> None:

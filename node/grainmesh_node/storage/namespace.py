@@ -92,7 +92,7 @@ class NamespaceReader(NamespaceKeys):
 
     def records(self, after_seq: int = 0) -> Iterator[tuple[int, Record]]:
         """The grains in the order in which they were written."""
-        start = (after_seq + 1).to_bytes(SEQ_BYTES)
+        start = after_seq.to_bytes(SEQ_BYTES) + b"\0"
         for seq, value in self.snapshot.items(self.prefix + keys.RECORD, start):
             yield int.from_bytes(seq), records.decode_record(value)
 

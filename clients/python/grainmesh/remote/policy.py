@@ -26,7 +26,7 @@ MAX_GROUP_BYTES = limits.MIB
 _MAX_MERGED_REQUEST_BYTES = 64 * 1024
 _MIN_WEIGHT = MAX_GROUP_BYTES // 256
 
-_ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")
+_ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 _MAX_TIMEOUT_S = limits.REQUEST_WINDOW_MS / 1000 * 2 / 3
 _FIRST_CONTACT_S = 3.0
 _PASSING = ("ERR_UNREACHABLE", "ERR_DEADLINE", "ERR_CLOSED")
@@ -36,7 +36,8 @@ class Peer:
     """A server, and what the client knows of it."""
 
     def __init__(self, address: str, token: str | None, timeout_s: float) -> None:
-        if not (isinstance(address, str) and _ADDRESS.fullmatch(address)):
+        parts = isinstance(address, str) and _ADDRESS.fullmatch(address)
+        if not parts or int(parts[2]) > 65535:  # gRPC would wrap the port around
             raise InvalidArgument(f"must be HOST:PORT, not {address!r:.80}", field="address")
         if not 0 < timeout_s <= _MAX_TIMEOUT_S:
             cause = f"must be above 0 and at most {_MAX_TIMEOUT_S:g} seconds"
