@@ -1,0 +1,113 @@
+"""What blobs cannot say about themselves, kept beside them in a container or a bundle."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from grainmesh_api import codec
+from grainmesh_api.calls import Transfer
+from grainmesh_api.codec import Draft
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.formats.entries import Entry, located
+from grainmesh_api.payload import Payload
+from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace
+
+
+class Note(msgspec.Struct, omit_defaults=True):
+    """The state of one address in one namespace, under the manifest's short keys."""
+
+    ns: str | None = None
+    forgotten: bool = False
+    sb: str | None = None
+    svt: int | None = None
+    vstatus: str | None = None
+
+
+Notes = dict[str, list[Note]]
+
+
+class NoteWriter:
+    def __init__(self) -> None:
+        self.notes: Notes = {}
+        self.nameless: set[str] = set()  # the addresses of blobs that name no namespace
+
+    def add(self, namespace: str, transfer: Transfer) -> Payload | None:
+        """Notes a transfer's state. Returns its payload if its blob is to be written."""
+        payload = codec.payload_of(transfer.draft.blob) if transfer.draft else None
+        address = codec.address_of(transfer.draft.blob) if transfer.draft else transfer.hash or ""
+        if transfer.supersedes:
+            before = self._note(transfer.supersedes, namespace)
+            before.sb = before.sb or address
+        if transfer.superseded_by:
+            note = self._note(address, namespace)
+            note.sb, note.svt = transfer.superseded_by, transfer.system_valid_to
+        if transfer.verification_status:
+            self._note(address, namespace).vstatus = transfer.verification_status
+        if transfer.forgotten:
+            self._note(address, namespace).forgotten = True
+        if payload is not None and codec.NAMESPACE not in payload:
+            # Several namespaces may hold it. It is written once, with a note for each.
+            self._note(address, namespace)
+            if address in self.nameless:
+                return None
+            self.nameless.add(address)
+        return payload
+
+    def _note(self, address: str, namespace: str) -> Note:
+        notes = self.notes.setdefault(address, [])
+        for note in notes:
+            if note.ns == namespace:
+                return note
+        notes.append(Note(namespace))
+        return notes[-1]
+
+
+class NoteReader:
+    """Joins blobs with their notes. A namespace that is asked for beats that of a note."""
+
+    def __init__(self, notes: Notes, asked: str | None) -> None:
+        self._notes = notes
+        self._asked = asked
+
+    def grain(self, place: str, blob: bytes) -> list[Entry]:
+        try:
+            own = codec.check_blob(blob, self._asked)
+            address = codec.address_of(blob)
+            notes = self._notes.pop(address, None)
+            if notes is None:
+                namespace = own or self._asked or DEFAULT_NAMESPACE
+                return [Entry(place, namespace, Transfer(Draft(blob)))]
+            if forgets := [note for note in notes if note.forgotten]:
+                self._notes[address] = forgets
+            return [
+                Entry(
+                    place,
+                    own or self._namespace(note) or DEFAULT_NAMESPACE,
+                    _transfer(Draft(blob), address, note),
+                )
+                for note in [note for note in notes if not note.forgotten] or [Note()]
+            ]
+        except InvalidArgument as error:
+            raise located(place, error) from None
+
+    def tells_forget(self, address: str) -> bool:
+        return any(note.forgotten for note in self._notes.get(address, ()))
+
+    def rest(self) -> Iterator[Entry]:
+        """The forgets, and the state of grains that are not in the file."""
+        for address, notes in self._notes.items():
+            place = f"the entry for {address:.64}"
+            try:
+                for note in notes:
+                    yield Entry(place, self._namespace(note), _transfer(None, address, note))
+            except InvalidArgument as error:
+                raise located(place, error) from None
+
+    def _namespace(self, note: Note) -> str | None:
+        return self._asked or (None if note.ns is None else check_namespace(note.ns))
+
+
+def _transfer(draft: Draft | None, address: str, note: Note) -> Transfer:
+    transfer = Transfer(draft, address, note.forgotten, None, note.sb, note.svt, note.vstatus)
+    transfer.check()
+    return transfer

@@ -1,0 +1,36 @@
+"""JSON that means one thing: no key twice, and no NaN or Infinity."""
+
+import json
+from collections import Counter
+from typing import Any, NoReturn
+
+from grainmesh_api import limits
+from grainmesh_api.errors import InvalidArgument
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InvalidArgument(f"has the key {key!r:.80} twice in one object")
+    return entries
+
+
+def _not_finite(name: str) -> NoReturn:
+    raise InvalidArgument(f"has {name}, and numbers must be finite", reason="ERR_FLOAT_INVALID")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_not_finite)
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        cause = f"is not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
+        raise InvalidArgument(cause, reason="ERR_JSON") from None
+    except ValueError:  # Python's own limit on the digits of an integer
+        cause = "has an integer that does not fit in 64 bits"
+        raise InvalidArgument(cause, reason="ERR_RANGE") from None
+    except RecursionError:
+        raise limits.exceeded("is nested deeper than the limit of 32 levels") from None
