@@ -1,0 +1,148 @@
+"""Import in two passes: the first checks all of a file, and the second writes what it checked."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from grainmesh.client import Client
+from grainmesh.files.batches import Batch, batched
+from grainmesh.files.progress import EVERY_ENTRIES, Progress
+from grainmesh_api.calls import Imported, Transfer
+from grainmesh_api.errors import Error, InvalidArgument
+from grainmesh_api.formats import format_of
+from grainmesh_api.formats.entries import Entry, located
+from grainmesh_api.values import check_namespace
+
+_LENGTH_BYTES = 4
+_LASTING_ID_BYTES = 16
+
+
+class ImportReport(Imported):
+    """What an import did.
+
+    Of the file's grains, `added` were new, `present` were there already, and `refused` had been
+    forgotten. `forgotten` grains were removed from the store. `conflicts` are supersessions that
+    contradict the store's, which stand. `unplaced` forgets found no namespace to be kept in.
+    """
+
+    unplaced: int = 0
+    namespaces: list[str] = msgspec.field(default_factory=list)
+
+
+def import_file(
+    db: Client,
+    path: str | os.PathLike[str],
+    *,
+    namespace: str | None = None,
+    progress: Progress | None = None,
+) -> ImportReport:
+    """Imports a file, whose extension gives its format. Running it again doubles nothing.
+
+    `namespace` takes the grains that name none, and a blob that names another is refused. A fault
+    in the file raises `InvalidArgument` with its line or record, before anything is written.
+    """
+    path = Path(path)
+    asked = None if namespace is None else check_namespace(namespace)
+    survey = _Survey(db.describe().dimensions)
+    # The checked batches wait on disk: nothing is parsed twice, and the file may change meanwhile.
+    with tempfile.TemporaryFile() as spool:
+        for batch in batched(_checked(path, asked, survey, progress)):
+            packed = msgspec.msgpack.encode(batch)
+            spool.write(len(packed).to_bytes(_LENGTH_BYTES) + packed)
+        spool.seek(0)
+        report, done = ImportReport(namespaces=sorted(survey.namespaces)), 0
+        while length := int.from_bytes(spool.read(_LENGTH_BYTES)):
+            batch = msgspec.msgpack.decode(spool.read(length), type=Batch)
+            survey.give_lasting_ids(batch)
+            try:
+                _write(db, batch, report)
+            except Error as error:
+                error.cause += f". The import stopped after {done:,} entries, and can be run again"
+                raise
+            done += len(batch.transfers)
+            if progress:
+                progress("importing", done, survey.entries)
+    return report
+
+
+class _Survey:
+    """What the first pass learns about the file as a whole."""
+
+    def __init__(self, dimensions: int) -> None:
+        self.entries = 0
+        self.namespaces: set[str] = set()
+        self._digest = sha256()
+        self._dimensions = dimensions
+        self._dimensions_from = "this store's vectors have"
+
+    def take(self, entry: Entry) -> None:
+        self.entries += 1
+        self._digest.update(entry.content)
+        draft = entry.transfer.draft
+        if entry.namespace and (draft or entry.transfer.forgotten):
+            self.namespaces.add(entry.namespace)
+        if draft and draft.vector:
+            self._check_dimensions(entry.place, len(draft.vector) // 4)
+
+    def _check_dimensions(self, place: str, dimensions: int) -> None:
+        if not self._dimensions:
+            self._dimensions, self._dimensions_from = dimensions, f"that of {place} has"
+        if dimensions != self._dimensions:
+            cause = f"has {dimensions} numbers, but {self._dimensions_from} {self._dimensions}"
+            raise located(place, InvalidArgument(cause, reason="ERR_DIMENSIONS", field="vector"))
+
+    def give_lasting_ids(self, batch: Batch) -> None:
+        """Lets the store know a line without `created_at` again, whenever this file comes back."""
+        digest = self._digest.digest()
+        for position, transfer in zip(batch.positions, batch.transfers, strict=True):
+            if transfer.draft and transfer.draft.stamp:
+                lasting_id = sha256(digest + position.to_bytes(8)).digest()
+                transfer.lasting_id = lasting_id[:_LASTING_ID_BYTES]
+
+
+def _checked(
+    path: Path, namespace: str | None, survey: _Survey, progress: Progress | None
+) -> Iterator[tuple[str | None, Transfer]]:
+    read = format_of(path).read
+    with path.open("rb") as file:
+        size_bytes = os.fstat(file.fileno()).st_size
+        try:
+            for entry in read(file, namespace):
+                if progress and size_bytes and survey.entries % EVERY_ENTRIES == 0:
+                    progress("checking", file.tell(), size_bytes)
+                survey.take(entry)
+                yield entry.namespace, entry.transfer
+        except InvalidArgument as error:
+            raise located(path, error) from None
+
+
+def _write(db: Client, batch: Batch, report: ImportReport) -> None:
+    placed = {batch.namespace: batch.transfers} if batch.namespace else _place(db, batch, report)
+    for namespace, transfers in placed.items():
+        counts = db.import_transfers(transfers, namespace=namespace)
+        for name, count in msgspec.structs.asdict(counts).items():
+            setattr(report, name, getattr(report, name) + count)
+
+
+def _place(db: Client, batch: Batch, report: ImportReport) -> dict[str, list[Transfer]]:
+    """Sends news of a grain whose namespace the file does not tell to those that hold it."""
+    existing = [namespace.name for namespace in db.namespaces()]
+    addresses = list({transfer.hash or "" for transfer in batch.transfers})
+    holders: dict[str | None, list[str]] = defaultdict(list)
+    for name in existing:
+        for grain in filter(None, db.get_many(addresses, namespace=name)):
+            holders[grain.hash].append(name)
+    # A forget of a grain that nobody holds leaves tombstones where an older file might put it.
+    guarded = report.namespaces or existing
+    placed: dict[str, list[Transfer]] = defaultdict(list)
+    if not guarded:
+        report.unplaced += len({t.hash for t in batch.transfers if t.forgotten})
+    for transfer in batch.transfers:
+        for name in holders[transfer.hash] or (guarded if transfer.forgotten else []):
+            placed[name].append(transfer)
+    return placed
