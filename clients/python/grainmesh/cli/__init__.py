@@ -1,0 +1,87 @@
+"""The `grainmesh` command.
+
+`--help` imports every command's module, so those import what is heavy inside the command.
+"""
+
+import os
+import signal
+import sys
+from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
+from typing import Any, NoReturn
+
+import click
+
+from grainmesh.cli.text import notice
+from grainmesh_api.errors import Error
+
+COMMANDS = {
+    "demo": "grainmesh.cli.demo:demo",
+    "serve": "grainmesh.cli.serve:serve",
+    "add": "grainmesh.cli.writes:add",
+    "get": "grainmesh.cli.reads:get",
+    "recall": "grainmesh.cli.reads:recall",
+    "history": "grainmesh.cli.reads:history",
+    "supersede": "grainmesh.cli.writes:supersede",
+    "forget": "grainmesh.cli.writes:forget",
+    "namespaces": "grainmesh.cli.reads:namespaces",
+    "import": "grainmesh.cli.transfers:import_",
+    "export": "grainmesh.cli.transfers:export",
+    "reindex": "grainmesh.cli.reindex:reindex",
+}
+
+
+def _plugins() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="grainmesh.commands")}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS | _plugins())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command | None = None
+        if cmd_name in COMMANDS:
+            command = resolve_name(COMMANDS[cmd_name])
+        elif plugin := _plugins().get(cmd_name):
+            command = plugin.load()
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise click.Abort from None  # as click would, but without its blank line
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="grainmesh")
+def grainmesh() -> None:
+    """Shared long-term memory for fleets of AI agents.
+
+    Most commands take --data DIR or --server HOST:PORT, after the command's name.
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its log repeats the errors that we report
+    # Unwinding closes the store and removes unfinished files, which the default action would not.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(grainmesh.main(prog_name="grainmesh", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", 128 + signal.SIGINT)
+    except Error as error:
+        _fail(str(error), 1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    notice(f"error: {message}")
+    sys.exit(exit_code)

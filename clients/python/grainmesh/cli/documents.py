@@ -1,0 +1,33 @@
+"""The shapes of `--json` output."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from grainmesh import Grain, Hit, Namespace
+
+
+def of_grain(grain: "Grain") -> dict[str, Any]:
+    return {
+        "hash": grain.hash,
+        "type": grain.type,
+        "namespace": grain.namespace,
+        "fields": grain.fields,
+        "superseded_by": grain.superseded_by,
+        "system_valid_to": grain.system_valid_to,
+        "verification_status": grain.verification_status,
+        "stored_at": grain.stored_at,
+    }
+
+
+def of_hit(hit: "Hit") -> dict[str, Any]:
+    return {"score": hit.score, "grain": of_grain(hit.grain)}
+
+
+def of_namespace(namespace: "Namespace") -> dict[str, Any]:
+    return {
+        "name": namespace.name,
+        "grains": namespace.grains,
+        "types": namespace.types,
+        "superseded": namespace.superseded,
+        "forgotten": namespace.forgotten,
+    }

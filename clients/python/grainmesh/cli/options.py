@@ -1,0 +1,119 @@
+"""The options that commands share, and the store that they lead to."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import grainmesh
+
+if TYPE_CHECKING:
+    from grainmesh.client import Client
+
+Command = Callable[..., None]
+
+DATA_VARIABLE, SERVER_VARIABLE = "GRAINMESH_DATA", "GRAINMESH_SERVER"
+
+
+def _not_empty(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    """An empty value is mostly an unset shell variable, and must not stand for a default."""
+    if value == "":
+        raise click.BadParameter("must not be empty")
+    return value
+
+
+text_option = functools.partial(click.option, callback=_not_empty)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+namespace_option = text_option(
+    "--namespace", "-n", metavar="NAME", default="default", show_default=True, help="The namespace."
+)
+folder_option = text_option(
+    "--data",
+    metavar="DIR",
+    required=True,
+    envvar=DATA_VARIABLE,
+    help=f"The data folder. [env: {DATA_VARIABLE}]",
+)
+embedder_option = text_option(
+    "--embedder",
+    metavar="MODEL",
+    help="A Hugging Face model, a model's folder, https://HOST/v1#MODEL, or none. "
+    "By default the store's own, or MiniLM.",
+)
+qdrant_option = text_option(
+    "--qdrant-url", metavar="URL", help="Search vectors on this Qdrant server."
+)
+_data_option = text_option(
+    "--data", metavar="DIR", help=f"Open this data folder. [env: {DATA_VARIABLE}]"
+)
+_server_option = text_option(
+    "--server", metavar="HOST:PORT", help=f"Talk to this server. [env: {SERVER_VARIABLE}]"
+)
+
+
+def require_store(folder: str) -> None:
+    """Opening a folder makes a store of it, which a mistyped path should not bring about."""
+    if not (Path(folder).expanduser() / "grainmesh.format").is_file():
+        raise grainmesh.NotFound(f"there is no store at {folder}; add, import and serve create one")
+
+
+@dataclass(frozen=True)
+class Store:
+    data: str | None
+    server: str | None
+    embedder: str | None
+    qdrant_url: str | None
+
+    def open(self, *, embeds: bool = False, creates: bool = False) -> "Client":
+        """Only a command that `embeds` text waits for the model to load."""
+        if self.data is None:
+            return grainmesh.connect(self.server or "")
+        if not creates:
+            require_store(self.data)
+        embedder = self.embedder if embeds else "none"
+        return grainmesh.open(self.data, embedder=embedder, qdrant_url=self.qdrant_url)
+
+
+def _chosen_store(
+    data: str | None, server: str | None, embedder: str | None, qdrant_url: str | None
+) -> Store:
+    if data and server:
+        raise click.UsageError("give --data or --server, not both")
+    if not (data or server):
+        data, server = os.getenv(DATA_VARIABLE) or None, os.getenv(SERVER_VARIABLE) or None
+        if data and server:
+            both = f"{DATA_VARIABLE} and {SERVER_VARIABLE} are both set"
+            raise click.UsageError(f"{both}; choose with --data or --server")
+    if not (data or server):
+        raise click.UsageError(
+            f"give --data DIR or --server HOST:PORT, or set {DATA_VARIABLE} or {SERVER_VARIABLE}"
+        )
+    if server and (embedder or qdrant_url):
+        option = "--embedder" if embedder else "--qdrant-url"
+        raise click.UsageError(f"{option} needs --data; a server gets it from `grainmesh serve`")
+    return Store(data, server, embedder, qdrant_url)
+
+
+def with_store(command: Command) -> Command:
+    """Adds the options that choose a store, and passes it as the first argument."""
+
+    @_data_option
+    @_server_option
+    @embedder_option
+    @qdrant_option
+    @functools.wraps(command)
+    def run(
+        data: str | None,
+        server: str | None,
+        embedder: str | None,
+        qdrant_url: str | None,
+        **rest: Any,
+    ) -> None:
+        command(_chosen_store(data, server, embedder, qdrant_url), **rest)
+
+    return run

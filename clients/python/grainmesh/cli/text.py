@@ -1,0 +1,33 @@
+"""Plain output. Stored text is untrusted, so nothing in it may reach a terminal as a command."""
+
+import re
+
+import click
+
+# Control characters, line separators, and the marks that reorder text.
+_UNSAFE = "\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+_UNSAFE_IN_TEXT = re.compile(f"[\x00-\x1f\ud800-\udfff{_UNSAFE}]")
+_UNSAFE_IN_JSON = re.compile(f"[{_UNSAFE}]")
+
+
+def visible(text: str) -> str:
+    return _UNSAFE_IN_TEXT.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def say(line: str) -> None:
+    click.echo(visible(line))
+
+
+def notice(line: str) -> None:
+    click.echo(visible(line), err=True)
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    text = msgspec.json.format(msgspec.json.encode(document)).decode()
+    click.echo(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
