@@ -46,13 +46,11 @@ def test_scores_before_and_after_the_commit(tmp_path):
         documents = fill(db, random.Random(1).choices)
         assert scores(db) == textbook(documents)
     with opened(tmp_path) as (db, _):
-        # The index's own bookmark is a document, and nudges the mean length of repeated terms.
-        wanted = textbook(documents).expected
-        assert scores(db) == pytest.approx(wanted, rel=0.01)
+        assert scores(db) == textbook(documents)
 
 
 def test_scores_ignore_other_namespaces_and_removed_grains(tmp_path):
-    pick = random.Random(2).sample
+    pick = random.Random(2).choices
     noise = [item("event", content="w0 " + "filler " * 30)] * 150
     with opened(tmp_path) as (db, _):
         documents = fill(db, pick)
@@ -67,6 +65,6 @@ def test_scores_ignore_other_namespaces_and_removed_grains(tmp_path):
             del documents[address]
         del documents[old := next(iter(documents))]
         documents[db.supersede(old, {"content": "w1 w2"})] = ["w1", "w2"]
-        assert scores(db).keys() == textbook(documents).expected.keys()
+        assert scores(db) == textbook(documents)
     with opened(tmp_path) as (db, _):
         assert scores(db) == textbook(documents)

@@ -22,13 +22,12 @@ from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
 from grainmesh_node.text.forms import keyword_text
 from grainmesh_node.text.segments import (
-    K1,
     Document,
     Searcher,
     Segments,
     document,
+    gain,
     idf,
-    length_penalty,
     spell,
 )
 
@@ -171,7 +170,7 @@ class TextIndex:
         searcher, fresh, replaced = self._view(namespace, tenants)
         documents, length = len(fresh), sum([doc.length for doc in fresh])
         for tenant in tenants:
-            size = searcher.size(tenant)
+            size = searcher.size(tenant, replaced)
             documents, length = documents + size[0], length + size[1]
         if not length:
             return []
@@ -185,15 +184,16 @@ class TextIndex:
                 spelled = spell(tenant, term)
                 if postings := searcher.postings(spelled):
                     committed.append((spelled, postings))
-                    matching += searcher.matching(spelled) if has_deletions else postings
+                    stale = has_deletions or replaced
+                    matching += searcher.matching(spelled, replaced) if stale else postings
                 whole = spelled + " "
                 counted += [(doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms]
             rarity = idf(matching + len(counted), documents)
             weights += [(spelled, postings, rarity) for spelled, postings in committed]
             for doc, count in counted:
                 if among is None or doc.seq in among:
-                    gain = (K1 + 1) * count / (count + length_penalty(doc.length, mean_length))
-                    scores[doc.seq] = scores.get(doc.seq, 0.0) + rarity * gain
+                    added = rarity * gain(count, doc.length, mean_length)
+                    scores[doc.seq] = scores.get(doc.seq, 0.0) + added
         if weights:
             found = searcher.search(weights, mean_length, limit + len(replaced), among)
             for seq in replaced:

@@ -3,10 +3,13 @@
 import json
 import math
 import shutil
-from collections.abc import Collection
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import tantivy
 from tantivy import Occur, Query
 
@@ -22,6 +25,9 @@ def _schema() -> tantivy.Schema:
     builder.add_text_field("tenant", tokenizer_name="raw", index_option="basic")
     builder.add_unsigned_field("seq", indexed=True, fast=True)
     builder.add_unsigned_field("length", fast=True)
+    # tantivy does not tell how often a hit has a term, so the counts above one are kept beside it.
+    builder.add_bytes_field("repeats", stored=True)
+    builder.add_unsigned_field("repeat_bits", fast=True)
     builder.add_bytes_field(_BOOKMARK, stored=True)
     return builder.build()
 
@@ -33,12 +39,22 @@ def _term(field: str, value: str | int) -> Query:
     return Query.term_query(_SCHEMA, field, value, "freq" if field == "terms" else "basic")
 
 
+def _seqs(seqs: Collection[int]) -> Query:
+    return Query.term_set_query(_SCHEMA, "seq", list(seqs))
+
+
+def _bits(terms: Iterable[str]) -> int:
+    """A one-word Bloom filter, which spares reading the repeats of most hits."""
+    return sum({1 << zlib.crc32(term.encode()) % 63 for term in terms})
+
+
 def idf(matching: int, documents: int) -> float:
     return math.log(1 + (max(documents - matching, 0) + 0.5) / (matching + 0.5))
 
 
-def length_penalty(length: int, mean_length: float) -> float:
-    return K1 * (1 - B + B * length / mean_length)
+def gain(count: int, length: int, mean_length: float) -> float:
+    """What a term that occurs `count` times adds to a document's score, before its idf."""
+    return (K1 + 1) * count / (count + K1 * (1 - B + B * length / mean_length))
 
 
 def rounded_length(length: int) -> int:
@@ -52,6 +68,7 @@ class Document(NamedTuple):
     tenant: str
     terms: str  # each as `^tenant` + term + space, so that no term is found within another
     length: int
+    repeats: dict[str, int]  # the counts of the spelled terms that occur more than once
 
 
 def spell(tenant: str, term: str) -> str:
@@ -61,7 +78,8 @@ def spell(tenant: str, term: str) -> str:
 def document(seq: int, tenant: str, terms: list[str]) -> Document:
     lead = spell(tenant, "")
     spelled = lead + f" {lead}".join(terms) + " " if terms else ""
-    return Document(seq, tenant, spelled, rounded_length(len(terms)))
+    repeats = {lead + term: count for term, count in Counter(terms).items() if count > 1}
+    return Document(seq, tenant, spelled, rounded_length(len(terms)), repeats)
 
 
 class Segments:
@@ -87,6 +105,9 @@ class Segments:
         added.add_text("tenant", doc.tenant)
         added.add_unsigned("seq", doc.seq)
         added.add_unsigned("length", doc.length)
+        if doc.repeats:
+            added.add_bytes("repeats", msgspec.msgpack.encode(doc.repeats))
+            added.add_unsigned("repeat_bits", _bits(doc.repeats))
         (self._writer or self._open_writer()).add_document(added)
 
     def delete(self, seq: int, tenants: list[str]) -> None:
@@ -133,20 +154,31 @@ class Searcher:
             self._all_documents = round(rarity["details"][1]["value"])
             self._all_mean_length = saturation["details"][4]["value"]
 
-    def size(self, tenant: str) -> tuple[int, int]:
-        """How many documents the tenant has, and their total length."""
+    def size(self, tenant: str, without: Collection[int]) -> tuple[int, int]:
+        """How many documents the tenant has beside those seqs, and their total length."""
         if tenant not in self._sizes:
-            request = {"length": {"stats": {"field": "length"}}}
-            stats = self._searcher.aggregate(_term("tenant", tenant), request)["length"]
-            self._sizes[tenant] = stats["count"], round(stats["sum"])
-        return self._sizes[tenant]
+            self._sizes[tenant] = self._measure(_term("tenant", tenant))
+        documents, length = self._sizes[tenant]
+        if not without:
+            return documents, length
+        both = [(Occur.Must, _term("tenant", tenant)), (Occur.Must, _seqs(without))]
+        left_out = self._measure(Query.boolean_query(both))
+        return documents - left_out[0], length - left_out[1]
+
+    def _measure(self, query: Query) -> tuple[int, int]:
+        request = {"length": {"stats": {"field": "length"}}}
+        stats = self._searcher.aggregate(query, request)["length"]
+        return stats["count"], round(stats["sum"])
 
     def postings(self, term: str) -> int:
         """How many documents have the term, counting deleted ones until they are merged away."""
         return self._searcher.doc_freq("terms", term)
 
-    def matching(self, term: str) -> int:
-        count: int = self._searcher.search(_term("terms", term), 1, count=True).count  # type: ignore[attr-defined]
+    def matching(self, term: str, without: Collection[int]) -> int:
+        query = _term("terms", term)
+        if without:
+            query = Query.boolean_query([(Occur.Must, query), (Occur.MustNot, _seqs(without))])
+        count: int = self._searcher.search(query, 1, count=True).count  # type: ignore[attr-defined]
         return count
 
     def search(
@@ -163,22 +195,38 @@ class Searcher:
         ]
         query = Query.boolean_query(should)
         if among is not None:
-            only = Query.const_score_query(Query.term_set_query(_SCHEMA, "seq", list(among)), 0)
+            only = Query.const_score_query(_seqs(among), 0)
             query = Query.boolean_query([(Occur.Must, query), (Occur.Must, only)])
         all_mean = self._all_mean_length
         # The further the two means are apart, the more the correction below can reorder.
         spare = 4 if 0.9 < mean_length / all_mean < 1.1 else 100
         hits = self._searcher.search(query, limit + spare, count=False).hits
         addresses = [address for _, address in hits]
-        seqs: list[int] = self._searcher.fast_field_values("seq", addresses)  # type: ignore[assignment]
-        lengths: list[int] = self._searcher.fast_field_values("length", addresses)  # type: ignore[assignment]
-        # Swap the index's mean length for the tenant's. This is exact for terms that occur once
-        # in a document, and close for the others.
+        columns: list[list[Any]] = [
+            self._searcher.fast_field_values(name, addresses)
+            for name in ("seq", "length", "repeat_bits")
+        ]
+        rarities = {term: wanted for term, _, wanted in weights}
+        query_bits = _bits(rarities)
+        # Swap the index's mean length for the tenant's. That is one factor for all the terms that
+        # occur once in a document, and each of the others is then put right.
         base, theirs, ours = 1 + K1 * (1 - B), K1 * B / all_mean, K1 * B / mean_length
-        return {
-            seq: hit[0] * (base + theirs * length) / (base + ours * length)
-            for seq, hit, length in zip(seqs, hits, lengths, strict=True)
-        }
+        scores: dict[int, float] = {}
+        for (score, address), seq, length, bits in zip(hits, *columns, strict=True):
+            factor = (base + theirs * length) / (base + ours * length)
+            scores[seq] = score * factor
+            if bits and bits & query_bits:
+                repeats = self._repeats(address)
+                for term in repeats.keys() & rarities.keys():
+                    scored = factor * gain(repeats[term], length, all_mean)
+                    right = gain(repeats[term], length, mean_length)
+                    scores[seq] += rarities[term] * (right - scored)
+        return scores
+
+    def _repeats(self, address: tantivy.DocAddress) -> dict[str, int]:
+        stored: Any = self._searcher.doc(address).get_first("repeats")
+        repeats: dict[str, int] = msgspec.msgpack.decode(stored)
+        return repeats
 
     def _idf(self, postings: int) -> float:
         return idf(postings, self._all_documents)
