@@ -176,6 +176,8 @@ def _link(
 
 def _leads_to(txn: Transaction, start: bytes, goal: bytes) -> bool:
     """Whether `goal` is `start` or one of its later versions."""
+    if txn.predecessor(goal) is None:  # so that a history imported backwards is not walked again
+        return start == goal
     address: bytes | None = start
     while address and address != goal:
         found = txn.find(address)

@@ -99,7 +99,7 @@ class Transaction(NamespaceKeys):
         self.state.supersessions += 1
         record.superseded_by, record.superseded_at = successor, time_ms
         self._put_record(seq, record)
-        if self.predecessor(successor) is None:
+        if not self.predecessor(successor):
             self.writes[self.prefix + keys.PREDECESSOR + successor] = address
         self._note(Change(Kind.SUPERSEDE, address, successor))
         self.texts.append(TextChange(seq, code, payload, current=False))
@@ -131,12 +131,12 @@ class Transaction(NamespaceKeys):
     def _close_gap(self, address: bytes, successor: bytes | None) -> None:
         """Joins the versions on either side of a forgotten one. An old version stays old."""
         before = self.predecessor(address)
-        if before:
+        if before is not None:
             self.writes[self.prefix + keys.PREDECESSOR + address] = None
         if successor is None:
             return
         if self.predecessor(successor) == address:
-            self.writes[self.prefix + keys.PREDECESSOR + successor] = before
+            self.writes[self.prefix + keys.PREDECESSOR + successor] = before or b""
         if before and (found := self.find(before)):
             found[1].superseded_by = successor
             self._put_record(*found)

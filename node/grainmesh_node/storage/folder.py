@@ -1,6 +1,7 @@
 """A data folder: its parts, its format version, and the lock that gives it one owner."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import filelock
@@ -56,6 +57,16 @@ class DataFolder:
 
     def close(self) -> None:
         self._lock.release()
+
+
+def size_bytes(path: Path) -> int:
+    """The space that a folder's files take. Some are sparse, and any may be deleted meanwhile."""
+    total = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(folder, name).stat().st_blocks * 512
+    return total
 
 
 def sync_folder(path: Path) -> None:

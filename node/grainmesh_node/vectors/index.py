@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _GATHER_S = 0.05
 _SAVE_EVERY_S = 30.0
+_SAVE_AT_POINTS = 20_000  # searches wait for a save, which takes about 1 µs a point
 _RETRY_S = 5.0
 _POINTS_AN_UPDATE = 256
 _FIRST_CHUNK = bytes(2)
@@ -42,7 +43,7 @@ class VectorIndex:
         self._model_id = b""
         self._behind: dict[str, int] = {}  # the last index that changed a namespace's vectors
         self._wake, self._closing = threading.Event(), threading.Event()
-        self.durable_index = 0
+        self.durable_index = self._unsaved_points = 0
         self._follower = threading.Thread(target=self._run, name="grainmesh-vectors", daemon=True)
         self._follower.start()
 
@@ -89,7 +90,7 @@ class VectorIndex:
             if self._closing.wait(_GATHER_S):
                 return
             self._wake.clear()
-            save = time.monotonic() >= save_at
+            save = time.monotonic() >= save_at or self._unsaved_points >= _SAVE_AT_POINTS
             if save:
                 save_at = time.monotonic() + _SAVE_EVERY_S
             try:
@@ -117,7 +118,7 @@ class VectorIndex:
                 self._copy(_changes_since(snapshot, reached), model)
                 if reached is None or (save and applied > self.durable_index):
                     self._engine.save(touched.bookmark(snapshot, model.id, applied))
-                    self.durable_index = applied
+                    self.durable_index, self._unsaved_points = applied, 0
             except BaseException:
                 self._reached = None
                 raise
@@ -136,6 +137,7 @@ class VectorIndex:
                 else:
                     deletes.append(point)
             self._engine.update(upserts, deletes)
+            self._unsaved_points += len(points)
 
     def close(self) -> None:
         self._closing.set()
