@@ -16,6 +16,7 @@ from grainmesh_api.formats.strict_json import parse_json
 from grainmesh_api.schema import suggest, type_named, type_of
 from grainmesh_api.values import (
     DEFAULT_NAMESPACE,
+    check_address,
     check_namespace,
     pack_vector,
     unpack_vector,
@@ -81,16 +82,14 @@ def _entry(place: str, line: dict[str, Any], asked: str | None) -> Entry:
         namespace = namespace or DEFAULT_NAMESPACE
         draft = codec.encode(_type_name(line), line.get("fields", {}), namespace)
     forgotten = line.get("forgotten", False)
-    if type(forgotten) is not bool:
-        raise wrong_kind("true or false", forgotten).within("forgotten")
+    if draft and "hash" in line:
+        _verify(draft, check_address(line["hash"]).hex())
     transfer = Transfer(draft, line.get("hash"), forgotten, *map(line.get, _STATUS))
     # It stands in for the id that the whole file will give the line.
     transfer.lasting_id = b"\0" if draft and draft.stamp else None
     transfer.check()
     if draft:
         draft.vector = pack_vector(line.get("vector"))
-        if transfer.hash:
-            _verify(draft, transfer.hash)
     elif "vector" in line or not (forgotten or any(key in line for key in _STATUS)):
         raise InvalidArgument('has a hash but no grain; add "grain_type" and "fields"')
     return Entry(place, namespace, transfer, _canonical(line))
