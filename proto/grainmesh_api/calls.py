@@ -4,9 +4,9 @@ A node answers these. The embedded SDK hands them over directly, and over gRPC t
 messages of service.proto, which describes what each one does.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 
@@ -17,11 +17,23 @@ from grainmesh_api.filters import Filter
 from grainmesh_api.grain import Grain
 from grainmesh_api.payload import check_field
 from grainmesh_api.schema import STATUS, TIME_FIELDS
-from grainmesh_api.values import Canonicalizer, check_address, epoch_ms, wrong_kind
+from grainmesh_api.values import (
+    DEFAULT_NAMESPACE,
+    Canonicalizer,
+    check_address,
+    check_namespace,
+    epoch_ms,
+    wrong_kind,
+)
 
 R = TypeVar("R")
 
 Mode = Literal["hybrid", "keyword", "vector"]
+Consistency = Literal["linearizable", "local"]
+ChangeKind = Literal["added", "superseded", "forgotten", "verified"]
+
+NOW = "now"
+"""The cursor that stands for a namespace's latest change."""
 
 
 class Hit(NamedTuple):
@@ -29,11 +41,27 @@ class Hit(NamedTuple):
     score: float
 
 
+def rank(score: float, created_ms: int, namespace: str) -> tuple[float, int, str]:
+    """Orders the hits of several namespaces: by score, and where that is equal, newest first."""
+    return -score, -created_ms, namespace
+
+
 class Hits(list[Hit]):
     """The results of a recall, best first."""
 
     pending = 0
     """How many of the namespace's grains still waited for a vector."""
+
+
+class Change(msgspec.Struct):
+    """One change to a namespace. Watch from its `cursor` to get those after it."""
+
+    kind: ChangeKind
+    hash: str
+    grain: Grain | None  # as it is now; None if it has been forgotten
+    successor: str | None
+    time_ms: int
+    cursor: str
 
 
 class Page(msgspec.Struct, Generic[R]):
@@ -128,6 +156,7 @@ class Write(NamespaceCall[R], kw_only=True):
 
 class Read(NamespaceCall[R], kw_only=True):
     max_reply_bytes: int = limits.MAX_REPLY_BYTES  # of blobs; a reply has at least one
+    local: bool = False  # without a read barrier
 
 
 class Selection(msgspec.Struct):
@@ -171,19 +200,28 @@ class Scan(Read[Page[Grain]]):
     page_token: str
 
 
-class Count(NamespaceCall[int]):
+class Count(Read[int]):
     selection: Selection
 
 
-class Recall(NamespaceCall[Hits]):
+class Recall(Read[Hits]):
     query: str
     selection: Selection
     k: int
     mode: Mode
     vector: bytes | None
+    namespaces: list[str] = []  # if any, these are searched in place of `namespace`
 
 
-class Flush(NamespaceCall[Backlog]):
+class Changes(Read[Page[Change]]):
+    """The page token is a cursor, and the result always has one."""
+
+    selection: Selection
+    kinds: list[ChangeKind]
+    page_token: str
+
+
+class Flush(Read[Backlog]):
     wait_ms: int
     mark: int
 
@@ -213,6 +251,26 @@ def check_changes(changes: object) -> dict[str, Any]:
                 raise error.within(name) from None
     checked: dict[str, Any] = Canonicalizer().value(plain, depth=1)
     return checked
+
+
+def check_namespaces(namespace: str, namespaces: object) -> list[str]:
+    """The namespaces of a recall over several, each once."""
+    if isinstance(namespaces, str) or not isinstance(namespaces, Collection):
+        raise wrong_kind("a list of names", namespaces).within("namespaces")
+    if namespace not in ("", DEFAULT_NAMESPACE):
+        raise InvalidArgument("give either namespace or namespaces", field="namespaces")
+    if not 1 <= len(namespaces) <= limits.MAX_RECALL_NAMESPACES:
+        raise limits.exceeded("must have 1 to 100 names", "namespaces")
+    return list(dict.fromkeys(map(check_namespace, namespaces)))
+
+
+def check_choice(given: Any, choices: Any, field: str) -> Any:
+    """`choices` is a Literal type."""
+    if given not in (allowed := get_args(choices)):
+        raise InvalidArgument(
+            f"must be one of {', '.join(allowed)}, not {given!r:.80}", field=field
+        )
+    return given
 
 
 def check_query(query: object) -> str:

@@ -72,7 +72,27 @@ class Unavailable(Error):
     default_reason = "ERR_UNAVAILABLE"
 
 
+class Overloaded(Unavailable):
+    """The server has more work than it will queue. Try again after a pause."""
+
+    default_reason = "ERR_OVERLOADED"
+
+
 BY_NAME = {kind.__name__: kind for kind in Error.__subclasses__()}
+
+PASSING = frozenset(
+    {
+        "ERR_UNREACHABLE",
+        "ERR_DEADLINE",
+        "ERR_CLOSED",
+        "ERR_OVERLOADED",
+        "ERR_NOT_READY",
+        "ERR_NO_QUORUM",
+        "ERR_CELL_DOWN",
+        "ERR_WRONG_CELL",
+    }
+)
+"""The reasons for which a call may well succeed a moment later, or somewhere else."""
 
 
 def no_such_grain(namespace: str, address: str) -> NotFound:

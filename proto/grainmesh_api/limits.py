@@ -14,6 +14,7 @@ MAX_PAGE_RESULTS = 1_000
 MAX_CONDITIONS = 1_000
 MAX_DIMENSIONS = 16_384
 MAX_MERGED_CALLS = 1_000
+MAX_RECALL_NAMESPACES = 100
 
 # Under gRPC's default of 4 MiB, with room for the addresses and status of a full page.
 MAX_REPLY_BYTES = 3 * MIB

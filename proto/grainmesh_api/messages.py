@@ -1,5 +1,6 @@
 """Between plain values and the messages of service.proto that both ends of a call use."""
 
+import base64
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -26,6 +27,21 @@ def parse(kind: type[M], serialized: bytes) -> M:
     except DecodeError:
         cause = f"the request is not a valid {kind.DESCRIPTOR.name}, or is nested too deeply"
         raise InvalidArgument(cause, reason="ERR_CORRUPT") from None
+
+
+def write_token(place: bytes) -> str:
+    return base64.urlsafe_b64encode(place).decode()
+
+
+def read_token(token: str, *sizes: int) -> bytes:
+    """The place that a page token stands for, which must have one of the sizes if any are given."""
+    try:
+        place = base64.b64decode(token, b"-_", validate=True)
+        if not token or not sizes or len(place) in sizes:
+            return place
+    except ValueError:
+        pass
+    raise InvalidArgument("is not a token that this call returned", field="page_token")
 
 
 def read_vector(floats: Sequence[float]) -> bytes | None:

@@ -7,8 +7,8 @@ import uuid
 from grainmesh_api.errors import InvalidArgument
 
 
-def mint() -> bytes:
-    raw = bytearray((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
+def mint(now_ms: int | None = None) -> bytes:
+    raw = bytearray((now_ms or time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
     raw[6] = raw[6] & 0x0F | 0x70
     raw[8] = raw[8] & 0x3F | 0x80
     return bytes(raw)

@@ -16,6 +16,7 @@ _CODES: dict[type[errors.Error], grpc.StatusCode] = {
     errors.Conflict: grpc.StatusCode.ABORTED,
     errors.Denied: grpc.StatusCode.PERMISSION_DENIED,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
+    errors.Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
 }
 _KINDS = {code.value[0]: kind for kind, code in _CODES.items()}
 
@@ -29,7 +30,7 @@ def _cut(text: str, size_bytes: int) -> str:
 
 def to_status(error: errors.Error) -> tuple[grpc.StatusCode, str, bytes]:
     """The code, the message and the serialized google.rpc.Status."""
-    code = _CODES[type(error)]
+    code = next(_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
     field, cause = _cut(error.field, 200), _cut(error.cause, _MAX_TEXT_BYTES)
     status = status_pb2.Status(code=code.value[0], message=f"{field}: {cause}" if field else cause)
     info = error_details_pb2.ErrorInfo(
@@ -63,8 +64,10 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.Error:
             return from_status(value)
     code = error.code()
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-        cause = f"cannot reach {peer}; is `grainmesh serve` running there? ({error.details()})"
+        cause = f"cannot reach {peer}; is Grainmesh running there? ({error.details()})"
         return errors.Unavailable(cause, reason="ERR_UNREACHABLE")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
         return errors.Unavailable(f"{peer} did not answer in time", reason="ERR_DEADLINE")
+    if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" not in str(error.details()):
+        return errors.Overloaded(f"{peer} has too many calls in progress")
     return errors.Error(f"{peer} answered {code.name}: {error.details()}")

@@ -9,6 +9,8 @@ is the OMS code, and google.rpc.BadRequest naming the field at fault.
 
 A write may carry a request_id, a UUID of version 7. Sending the same request again with the same
 id within 15 minutes gives the first outcome and writes nothing. An older id is refused.
+
+RESOURCE_EXHAUSTED and UNAVAILABLE are worth retrying after a pause.
 """
 
 from collections import abc as _abc
@@ -48,6 +50,26 @@ VIEW_UNSPECIFIED: View.ValueType  # 0
 VIEW_BLOB: View.ValueType  # 1
 """As .mg blobs."""
 Global___View: _TypeAlias = View  # noqa: Y015
+
+class _Consistency:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ConsistencyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Consistency.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CONSISTENCY_UNSPECIFIED: _Consistency.ValueType  # 0
+    """Linearizable: it sees every write that was acknowledged before it began."""
+    CONSISTENCY_LOCAL: _Consistency.ValueType  # 1
+    """Whatever one replica has. It needs no quorum, and may miss recent writes."""
+
+class Consistency(_Consistency, metaclass=_ConsistencyEnumTypeWrapper):
+    """How current a read must be."""
+
+CONSISTENCY_UNSPECIFIED: Consistency.ValueType  # 0
+"""Linearizable: it sees every write that was acknowledged before it began."""
+CONSISTENCY_LOCAL: Consistency.ValueType  # 1
+"""Whatever one replica has. It needs no quorum, and may miss recent writes."""
+Global___Consistency: _TypeAlias = Consistency  # noqa: Y015
 
 class _Mode:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -414,10 +436,13 @@ class PutBlobRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     BLOB_FIELD_NUMBER: _builtins.int
     VECTOR_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace. If empty, the one that the blob names, or else "default"."""
     blob: _builtins.bytes
     """The blob."""
+    request_id: _builtins.str
+    """Makes the call safe to retry."""
     @_builtins.property
     def vector(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The grain's vector. Without one, the store's model computes it."""
@@ -428,10 +453,11 @@ class PutBlobRequest(_message.Message):
         namespace: _builtins.str = ...,
         blob: _builtins.bytes = ...,
         vector: _abc.Iterable[_builtins.float] | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blob", b"blob", "namespace", b"namespace", "vector", b"vector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blob", b"blob", "namespace", b"namespace", "request_id", b"request_id", "vector", b"vector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -600,22 +626,26 @@ class GetRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     HASH_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     hash: _builtins.str
     """The grain's address."""
     view: Global___View.ValueType
     """The form of the reply."""
+    consistency: Global___Consistency.ValueType
+    """How current the answer must be."""
     def __init__(
         self,
         *,
         namespace: _builtins.str = ...,
         hash: _builtins.str = ...,
         view: Global___View.ValueType = ...,
+        consistency: Global___Consistency.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hash", b"hash", "namespace", b"namespace", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "hash", b"hash", "namespace", b"namespace", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -654,10 +684,13 @@ class GetManyRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     HASHES_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     view: Global___View.ValueType
     """The form of the reply."""
+    consistency: Global___Consistency.ValueType
+    """How current the answer must be."""
     @_builtins.property
     def hashes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The grains' addresses."""
@@ -668,10 +701,11 @@ class GetManyRequest(_message.Message):
         namespace: _builtins.str = ...,
         hashes: _abc.Iterable[_builtins.str] | None = ...,
         view: Global___View.ValueType = ...,
+        consistency: Global___Consistency.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hashes", b"hashes", "namespace", b"namespace", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "hashes", b"hashes", "namespace", b"namespace", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -723,6 +757,7 @@ class HistoryRequest(_message.Message):
     HASH_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     hash: _builtins.str
@@ -731,6 +766,8 @@ class HistoryRequest(_message.Message):
     """The next_page_token of the previous reply."""
     view: Global___View.ValueType
     """The form of the reply."""
+    consistency: Global___Consistency.ValueType
+    """How current the answer must be."""
     def __init__(
         self,
         *,
@@ -738,10 +775,11 @@ class HistoryRequest(_message.Message):
         hash: _builtins.str = ...,
         page_token: _builtins.str = ...,
         view: Global___View.ValueType = ...,
+        consistency: Global___Consistency.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hash", b"hash", "namespace", b"namespace", "page_token", b"page_token", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "hash", b"hash", "namespace", b"namespace", "page_token", b"page_token", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -786,6 +824,7 @@ class ScanRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     page_size: _builtins.int
@@ -794,6 +833,8 @@ class ScanRequest(_message.Message):
     """The next_page_token of the previous reply."""
     view: Global___View.ValueType
     """The form of the reply."""
+    consistency: Global___Consistency.ValueType
+    """How current the answer must be."""
     @_builtins.property
     def selection(self) -> Global___Selection:
         """Which grains to list. Keep it the same for all pages."""
@@ -806,10 +847,11 @@ class ScanRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         view: Global___View.ValueType = ...,
+        consistency: Global___Consistency.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token", "selection", b"selection", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "namespace", b"namespace", "page_size", b"page_size", "page_token", b"page_token", "selection", b"selection", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -851,8 +893,11 @@ class CountRequest(_message.Message):
 
     NAMESPACE_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
+    consistency: Global___Consistency.ValueType
+    """How current the answer must be."""
     @_builtins.property
     def selection(self) -> Global___Selection:
         """Which grains to count."""
@@ -862,10 +907,11 @@ class CountRequest(_message.Message):
         *,
         namespace: _builtins.str = ...,
         selection: Global___Selection | None = ...,
+        consistency: Global___Consistency.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "selection", b"selection"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "namespace", b"namespace", "selection", b"selection"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -906,6 +952,8 @@ class RecallRequest(_message.Message):
     MODE_FIELD_NUMBER: _builtins.int
     VECTOR_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_FIELD_NUMBER: _builtins.int
+    NAMESPACES_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     query: _builtins.str
@@ -916,6 +964,8 @@ class RecallRequest(_message.Message):
     """How to rank."""
     view: Global___View.ValueType
     """The form of the reply."""
+    consistency: Global___Consistency.ValueType
+    """How current the answer must be."""
     @_builtins.property
     def selection(self) -> Global___Selection:
         """Which grains may be returned."""
@@ -923,6 +973,12 @@ class RecallRequest(_message.Message):
     @_builtins.property
     def vector(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The query's vector. Without one, the store's model computes it."""
+
+    @_builtins.property
+    def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In place of namespace: up to 100 namespaces to search as one. If one cannot be reached, the
+        call fails.
+        """
 
     def __init__(
         self,
@@ -934,10 +990,12 @@ class RecallRequest(_message.Message):
         mode: Global___Mode.ValueType = ...,
         vector: _abc.Iterable[_builtins.float] | None = ...,
         view: Global___View.ValueType = ...,
+        consistency: Global___Consistency.ValueType = ...,
+        namespaces: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["k", b"k", "mode", b"mode", "namespace", b"namespace", "query", b"query", "selection", b"selection", "vector", b"vector", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "k", b"k", "mode", b"mode", "namespace", b"namespace", "namespaces", b"namespaces", "query", b"query", "selection", b"selection", "vector", b"vector", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -951,8 +1009,14 @@ class Hit(_message.Message):
 
     GRAIN_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    CREATED_MS_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """Higher is better. Scores of different queries are not comparable."""
+    namespace: _builtins.str
+    """The grain's namespace, if the request named several."""
+    created_ms: _builtins.int
+    """Its created_at, if the request named several namespaces. Hits without a score go by this."""
     @_builtins.property
     def grain(self) -> Global___StoredGrain:
         """The grain. Once the reply is full, it has a hash and no content: read that with GetMany."""
@@ -962,10 +1026,12 @@ class Hit(_message.Message):
         *,
         grain: Global___StoredGrain | None = ...,
         score: _builtins.float = ...,
+        namespace: _builtins.str = ...,
+        created_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["grain", b"grain"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["grain", b"grain", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_ms", b"created_ms", "grain", b"grain", "namespace", b"namespace", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -998,6 +1064,188 @@ class RecallResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecallResponse: _TypeAlias = RecallResponse  # noqa: Y015
+
+@_typing.final
+class Change(_message.Message):
+    """One change to a namespace. A supersession is two: the new version is added, and then the old one
+    is superseded.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    GRAIN_FIELD_NUMBER: _builtins.int
+    SUCCESSOR_FIELD_NUMBER: _builtins.int
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """One of added, superseded, forgotten and verified."""
+    successor: _builtins.str
+    """The address of the new version, if the kind is superseded."""
+    time_ms: _builtins.int
+    """When the change was applied, in epoch milliseconds."""
+    cursor: _builtins.str
+    """Watch from here to get the changes after this one."""
+    @_builtins.property
+    def grain(self) -> Global___StoredGrain:
+        """The grain as it is now. If it has been forgotten since, only its hash is set."""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        grain: Global___StoredGrain | None = ...,
+        successor: _builtins.str = ...,
+        time_ms: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["grain", b"grain"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "grain", b"grain", "kind", b"kind", "successor", b"successor", "time_ms", b"time_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Change: _TypeAlias = Change  # noqa: Y015
+
+@_typing.final
+class WatchRequest(_message.Message):
+    """The request of Watch."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
+    VIEW_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """The namespace."""
+    cursor: _builtins.str
+    """Start after this cursor. Empty means the namespace's first change, and "now" its next one."""
+    view: Global___View.ValueType
+    """The form of the reply."""
+    @_builtins.property
+    def selection(self) -> Global___Selection:
+        """Only changes to these grains. Every forgotten change passes, having no content to test."""
+
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only changes of these kinds."""
+
+    def __init__(
+        self,
+        *,
+        namespace: _builtins.str = ...,
+        cursor: _builtins.str = ...,
+        selection: Global___Selection | None = ...,
+        kinds: _abc.Iterable[_builtins.str] | None = ...,
+        view: Global___View.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kinds", b"kinds", "namespace", b"namespace", "selection", b"selection", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchRequest: _TypeAlias = WatchRequest  # noqa: Y015
+
+@_typing.final
+class WatchResponse(_message.Message):
+    """A message of Watch. The first one comes even without changes, to give a cursor."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
+    """The cursor after them, and after any that the filters dropped."""
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
+        """The next changes."""
+
+    def __init__(
+        self,
+        *,
+        changes: _abc.Iterable[Global___Change] | None = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "cursor", b"cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
+
+@_typing.final
+class ChangesRequest(_message.Message):
+    """The request of Changes. It has the fields of WatchRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
+    VIEW_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """The namespace."""
+    cursor: _builtins.str
+    """Start after this cursor. Empty means the namespace's first change, and "now" its next one."""
+    view: Global___View.ValueType
+    """The form of the reply."""
+    @_builtins.property
+    def selection(self) -> Global___Selection:
+        """Only changes to these grains."""
+
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only changes of these kinds."""
+
+    def __init__(
+        self,
+        *,
+        namespace: _builtins.str = ...,
+        cursor: _builtins.str = ...,
+        selection: Global___Selection | None = ...,
+        kinds: _abc.Iterable[_builtins.str] | None = ...,
+        view: Global___View.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kinds", b"kinds", "namespace", b"namespace", "selection", b"selection", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangesRequest: _TypeAlias = ChangesRequest  # noqa: Y015
+
+@_typing.final
+class ChangesResponse(_message.Message):
+    """The reply of Changes. It has the fields of WatchResponse."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
+    """The cursor to ask with next."""
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
+        """The next changes, which may be none."""
+
+    def __init__(
+        self,
+        *,
+        changes: _abc.Iterable[Global___Change] | None = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "cursor", b"cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChangesResponse: _TypeAlias = ChangesResponse  # noqa: Y015
 
 @_typing.final
 class FlushRequest(_message.Message):
@@ -1145,7 +1393,7 @@ class ListNamespacesResponse(_message.Message):
     """Empty on the last page."""
     @_builtins.property
     def namespaces(self) -> _containers.RepeatedCompositeFieldContainer[Global___Namespace]:
-        """The namespaces, in no useful order."""
+        """The namespaces, in no useful order. A page may be empty without being the last."""
 
     def __init__(
         self,
@@ -1489,16 +1737,30 @@ class Routed(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAMESPACE_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_FIELD_NUMBER: _builtins.int
+    NAMESPACES_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
+    consistency: Global___Consistency.ValueType
+    """How current a read must be."""
+    request_id: _builtins.str
+    """The id of a write."""
+    @_builtins.property
+    def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The namespaces of a recall over several."""
+
     def __init__(
         self,
         *,
         namespace: _builtins.str = ...,
+        consistency: Global___Consistency.ValueType = ...,
+        namespaces: _abc.Iterable[_builtins.str] | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "namespace", b"namespace", "namespaces", b"namespaces", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

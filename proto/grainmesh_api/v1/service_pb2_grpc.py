@@ -90,6 +90,16 @@ class MemoryServiceStub:
                 request_serializer=grainmesh__api_dot_v1_dot_service__pb2.RecallRequest.SerializeToString,
                 response_deserializer=grainmesh__api_dot_v1_dot_service__pb2.RecallResponse.FromString,
                 _registered_method=True)
+        self.Watch = channel.unary_stream(
+                '/grainmesh.v1.MemoryService/Watch',
+                request_serializer=grainmesh__api_dot_v1_dot_service__pb2.WatchRequest.SerializeToString,
+                response_deserializer=grainmesh__api_dot_v1_dot_service__pb2.WatchResponse.FromString,
+                _registered_method=True)
+        self.Changes = channel.unary_unary(
+                '/grainmesh.v1.MemoryService/Changes',
+                request_serializer=grainmesh__api_dot_v1_dot_service__pb2.ChangesRequest.SerializeToString,
+                response_deserializer=grainmesh__api_dot_v1_dot_service__pb2.ChangesResponse.FromString,
+                _registered_method=True)
         self.Flush = channel.unary_unary(
                 '/grainmesh.v1.MemoryService/Flush',
                 request_serializer=grainmesh__api_dot_v1_dot_service__pb2.FlushRequest.SerializeToString,
@@ -204,6 +214,21 @@ class MemoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Watch(self, request, context):
+        """Streams a namespace's changes in order, without gaps or repeats. If the stream ends with
+        UNAVAILABLE, call again with the last cursor.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Changes(self, request, context):
+        """Reads the next of those changes, waiting up to two seconds for one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Flush(self, request, context):
         """Waits until the grains written so far have their vectors.
         """
@@ -303,6 +328,16 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.Recall,
                     request_deserializer=grainmesh__api_dot_v1_dot_service__pb2.RecallRequest.FromString,
                     response_serializer=grainmesh__api_dot_v1_dot_service__pb2.RecallResponse.SerializeToString,
+            ),
+            'Watch': grpc.unary_stream_rpc_method_handler(
+                    servicer.Watch,
+                    request_deserializer=grainmesh__api_dot_v1_dot_service__pb2.WatchRequest.FromString,
+                    response_serializer=grainmesh__api_dot_v1_dot_service__pb2.WatchResponse.SerializeToString,
+            ),
+            'Changes': grpc.unary_unary_rpc_method_handler(
+                    servicer.Changes,
+                    request_deserializer=grainmesh__api_dot_v1_dot_service__pb2.ChangesRequest.FromString,
+                    response_serializer=grainmesh__api_dot_v1_dot_service__pb2.ChangesResponse.SerializeToString,
             ),
             'Flush': grpc.unary_unary_rpc_method_handler(
                     servicer.Flush,
@@ -633,6 +668,60 @@ class MemoryService:
             '/grainmesh.v1.MemoryService/Recall',
             grainmesh__api_dot_v1_dot_service__pb2.RecallRequest.SerializeToString,
             grainmesh__api_dot_v1_dot_service__pb2.RecallResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Watch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/grainmesh.v1.MemoryService/Watch',
+            grainmesh__api_dot_v1_dot_service__pb2.WatchRequest.SerializeToString,
+            grainmesh__api_dot_v1_dot_service__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Changes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/grainmesh.v1.MemoryService/Changes',
+            grainmesh__api_dot_v1_dot_service__pb2.ChangesRequest.SerializeToString,
+            grainmesh__api_dot_v1_dot_service__pb2.ChangesResponse.FromString,
             options,
             channel_credentials,
             insecure,

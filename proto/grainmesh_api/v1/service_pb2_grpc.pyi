@@ -9,6 +9,8 @@ is the OMS code, and google.rpc.BadRequest naming the field at fault.
 
 A write may carry a request_id, a UUID of version 7. Sending the same request again with the same
 id within 15 minutes gives the first outcome and writes nothing. An older id is refused.
+
+RESOURCE_EXHAUSTED and UNAVAILABLE are worth retrying after a pause.
 """
 
 from collections import abc as _abc
@@ -65,6 +67,12 @@ class MemoryServiceStub:
     """Counts grains."""
     Recall: _grpc.UnaryUnaryMultiCallable[_service_pb2.RecallRequest, _service_pb2.RecallResponse]
     """Finds the grains that best match a query."""
+    Watch: _grpc.UnaryStreamMultiCallable[_service_pb2.WatchRequest, _service_pb2.WatchResponse]
+    """Streams a namespace's changes in order, without gaps or repeats. If the stream ends with
+    UNAVAILABLE, call again with the last cursor.
+    """
+    Changes: _grpc.UnaryUnaryMultiCallable[_service_pb2.ChangesRequest, _service_pb2.ChangesResponse]
+    """Reads the next of those changes, waiting up to two seconds for one."""
     Flush: _grpc.UnaryUnaryMultiCallable[_service_pb2.FlushRequest, _service_pb2.FlushResponse]
     """Waits until the grains written so far have their vectors."""
     ListNamespaces: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListNamespacesRequest, _service_pb2.ListNamespacesResponse]
@@ -107,6 +115,12 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     """Counts grains."""
     Recall: _aio.UnaryUnaryMultiCallable[_service_pb2.RecallRequest, _service_pb2.RecallResponse]  # type: ignore[assignment]
     """Finds the grains that best match a query."""
+    Watch: _aio.UnaryStreamMultiCallable[_service_pb2.WatchRequest, _service_pb2.WatchResponse]  # type: ignore[assignment]
+    """Streams a namespace's changes in order, without gaps or repeats. If the stream ends with
+    UNAVAILABLE, call again with the last cursor.
+    """
+    Changes: _aio.UnaryUnaryMultiCallable[_service_pb2.ChangesRequest, _service_pb2.ChangesResponse]  # type: ignore[assignment]
+    """Reads the next of those changes, waiting up to two seconds for one."""
     Flush: _aio.UnaryUnaryMultiCallable[_service_pb2.FlushRequest, _service_pb2.FlushResponse]  # type: ignore[assignment]
     """Waits until the grains written so far have their vectors."""
     ListNamespaces: _aio.UnaryUnaryMultiCallable[_service_pb2.ListNamespacesRequest, _service_pb2.ListNamespacesResponse]  # type: ignore[assignment]
@@ -212,6 +226,24 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RecallResponse, _abc.Awaitable[_service_pb2.RecallResponse]]:
         """Finds the grains that best match a query."""
+
+    @_abc_1.abstractmethod
+    def Watch(
+        self,
+        request: _service_pb2.WatchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.WatchResponse], _abc.AsyncIterator[_service_pb2.WatchResponse]]:
+        """Streams a namespace's changes in order, without gaps or repeats. If the stream ends with
+        UNAVAILABLE, call again with the last cursor.
+        """
+
+    @_abc_1.abstractmethod
+    def Changes(
+        self,
+        request: _service_pb2.ChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ChangesResponse, _abc.Awaitable[_service_pb2.ChangesResponse]]:
+        """Reads the next of those changes, waiting up to two seconds for one."""
 
     @_abc_1.abstractmethod
     def Flush(
