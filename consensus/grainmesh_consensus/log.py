@@ -1,7 +1,15 @@
 """The contract between a log and the state machine that follows it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
+
+from grainmesh_api.errors import Error
+
+
+class Refused(Error):
+    """Following this log would mix two histories, or apply rules that this release lacks."""
+
+    default_reason = "ERR_LOG_REFUSED"
 
 
 class StateMachine(Protocol):
@@ -11,8 +19,15 @@ class StateMachine(Protocol):
     def applied(self) -> int:
         """The index of the last entry applied."""
 
-    def apply(self, index: int, commands: Sequence[bytes], /) -> list[Any]:
-        """Writes the effects of one entry, hidden from readers, and gives a result a command."""
+    def apply(
+        self, index: int, commands: Sequence[bytes], notes: Mapping[bytes, bytes | None] = ..., /
+    ) -> list[Any]:
+        """Writes the effects of one entry, hidden from readers, and gives a result a command.
+
+        `notes` are the log's own keys, to set or delete in the same atomic step.
+        """
+
+    def notes(self) -> dict[bytes, bytes]: ...
 
     def sync(self) -> None:
         """Makes all that was applied durable."""

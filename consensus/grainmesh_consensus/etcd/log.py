@@ -1,0 +1,175 @@
+"""The replicated log as a node uses it: append, wait for the apply, and the read barrier."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from typing import Any, TypeVar
+
+from grainmesh_api import deadlines
+from grainmesh_api.errors import Overloaded, Unavailable
+from grainmesh_api.limits import MIB
+from grainmesh_consensus.combiner import Combiner
+from grainmesh_consensus.etcd import entries
+from grainmesh_consensus.etcd.client import Etcd, rpc
+from grainmesh_consensus.etcd.entries import Entry
+from grainmesh_consensus.etcd.follower import Follower
+from grainmesh_consensus.etcd.identity import Founded, founded_again
+from grainmesh_consensus.etcd.reader import LOG_KEY, Reader
+from grainmesh_consensus.etcd.spool import Spool
+from grainmesh_consensus.etcd.trimming import Trimmer
+from grainmesh_consensus.log import Refused
+
+R = TypeVar("R")
+
+# A call that went to a dead leader is never answered, so attempts are short: the next one then
+# follows the election closely. After the patience runs out, another replica may do better.
+_ATTEMPT_S = 0.2
+_PATIENCE_S = 2.5
+_APPLY_PATIENCE_S = 20.0
+_MAX_GROUP_BYTES = MIB
+
+
+class EtcdLog:
+    """`halted` is set, and `on_halt` called, when the log can no longer be followed."""
+
+    may_repeat = True
+
+    def __init__(
+        self,
+        etcd: Etcd,
+        founded: Founded,
+        follower: Follower,
+        trimmer: Trimmer,
+        spool: Spool | None,
+        on_halt: Callable[[], None],
+    ) -> None:
+        self._etcd = etcd
+        self._founded = founded
+        self._follower = follower
+        self._trimmer = trimmer
+        self._on_halt = on_halt
+        self._reader = Reader(etcd, founded)
+        self._progress = threading.Condition()
+        self._awaited: dict[bytes, list[Any] | None] = {}
+        self._appends: Combiner[Sequence[bytes], list[Any]] = Combiner(
+            self._propose, lambda commands: sum(map(len, commands)), _MAX_GROUP_BYTES, lanes=2
+        )
+        self._barriers: Combiner[None, None] = Combiner(self._share_barrier, lambda _: 0, 0)
+        self.full = False
+        self.halted: Exception | None = None
+        self._closing = False
+        self._thread = threading.Thread(
+            target=self._follow, args=(spool,), name="grainmesh-apply", daemon=True
+        )
+        self._thread.start()
+
+    def _entries(self, spool: Spool | None) -> Iterator[Entry]:
+        if spool:
+            with closing(spool):
+                yield from spool.drain(self._follower.position)
+        yield from self._reader.follow(self._follower.position)
+
+    def _follow(self, spool: Spool | None) -> None:
+        try:
+            for entry in self._entries(spool):
+                batch_id, results = self._follower.apply(entry)
+                self._trimmer.note(entry)
+                with self._progress:
+                    if batch_id and self._awaited.get(batch_id, ()) is None:
+                        self._awaited[batch_id] = results
+                    self._progress.notify_all()
+                if self._closing:
+                    return
+        except Exception as error:
+            self.halt(error)
+
+    def halt(self, cause: Exception) -> None:
+        with self._progress:
+            self.halted = self.halted or cause
+            self._progress.notify_all()
+        self._on_halt()
+
+    def append(self, commands: Sequence[bytes]) -> list[Any]:
+        if self.full:
+            cause = "the cell's log is full, because too few replicas have stored it to trim it"
+            raise Overloaded(cause)
+        return self._appends.submit(commands)
+
+    def _propose(self, appends: list[Sequence[bytes]]) -> list[list[Any]]:
+        batch_id = os.urandom(entries.BATCH_ID_BYTES)
+        self._awaited[batch_id] = None
+        try:
+            for part in entries.cut(batch_id, [c for commands in appends for c in commands]):
+                self._put(part, batch_id)
+            self._await(lambda: self._awaited[batch_id] is not None)
+            results = iter(self._awaited[batch_id] or ())
+        finally:
+            with self._progress:
+                del self._awaited[batch_id]
+        return [list(islice(results, len(commands))) for commands in appends]
+
+    def _put(self, part: bytes, batch_id: bytes) -> None:
+        put = rpc.RequestOp(request_put=rpc.PutRequest(key=LOG_KEY, value=part))
+        request = self._founded.guard(put)
+
+        def attempt(timeout_s: float) -> bool:
+            # An attempt that timed out may have been committed all the same.
+            applied = self._awaited[batch_id] is not None
+            return applied or bool(self._etcd.txn(request, timeout_s).succeeded)
+
+        if not self._persist(attempt):
+            raise Unavailable(founded_again().cause, reason="ERR_NOT_READY")
+
+    def _persist(self, attempt: Callable[[float], R]) -> R:
+        started = time.monotonic()
+        patience_s = deadlines.remaining_s(_PATIENCE_S)
+        while True:
+            self._check_running()
+            spent_s = time.monotonic() - started
+            try:
+                # Past the length of an election, slowness is the likelier cause.
+                return attempt(
+                    min(_ATTEMPT_S if spent_s < 1 else _PATIENCE_S, patience_s - spent_s)
+                )
+            except Unavailable as error:
+                if error.reason == "ERR_UNREACHABLE" or time.monotonic() - started >= patience_s:
+                    raise Unavailable(error.cause, reason="ERR_NO_QUORUM") from None
+            time.sleep(0.02)
+
+    def barrier(self) -> None:
+        self._barriers.submit(None)
+
+    def _share_barrier(self, reads: list[None]) -> list[None]:
+        """Every one of these reads arrived before the question to etcd is sent."""
+        try:
+            head = self._persist(self._reader.head)
+        except Refused as error:
+            raise Unavailable(error.cause, reason="ERR_NOT_READY") from None
+        if self._follower.position.index < head.index:
+            self._await(lambda: self._follower.position.index >= head.index)
+        return reads
+
+    def _await(self, reached: Callable[[], bool]) -> None:
+        with self._progress:
+            self._progress.wait_for(
+                lambda: reached() or self.halted or self._closing,
+                deadlines.remaining_s(_APPLY_PATIENCE_S),
+            )
+            if not reached():
+                self._check_running()
+                raise Unavailable("this replica is behind its cell's log", reason="ERR_NOT_READY")
+
+    def _check_running(self) -> None:
+        if self.halted or self._closing:
+            cause = f"this replica has stopped following its log ({self.halted or 'it is closing'})"
+            raise Unavailable(cause, reason="ERR_NOT_READY")
+
+    def close(self) -> None:
+        with self._progress:
+            self._closing = True
+            self._progress.notify_all()
+        self._reader.stop()
+        self._thread.join()

@@ -1,0 +1,120 @@
+"""Decides how a replica's etcd member starts: on its own data, as a founder, or as a newcomer."""
+
+import logging
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from grainmesh_api.addresses import Address
+from grainmesh_api.errors import Unavailable
+from grainmesh_consensus.etcd.client import Etcd
+
+logger = logging.getLogger(__name__)
+
+FOLDER = "etcd"
+
+_FLAGS = {
+    "heartbeat-interval": 40,
+    "election-timeout": 400,
+    "pre-vote": "true",
+    "snapshot-count": 1000,
+    "max-wals": 2,
+    "quota-backend-bytes": 1 << 30,
+    # It refuses a learner unless every voter is up, and a learner takes nothing from the quorum.
+    "strict-reconfig-check": "false",
+    "logger": "zap",
+    "log-level": "warn",
+}
+
+
+def client_address(replica: Address) -> Address:
+    """A replica has three ports in a row: its node's, and its member's for clients and peers."""
+    return replica.shifted(1)
+
+
+def peer_url(replica: Address) -> str:
+    return f"http://{replica.shifted(2)}"
+
+
+def executable() -> str:
+    path = shutil.which("etcd")
+    if path is None:
+        raise Unavailable(
+            "a cluster needs etcd 3.4 or later on PATH; install Debian's etcd-server, "
+            "conda-forge's etcd, or a release from etcd.io",
+            reason="ERR_NO_ETCD",
+        )
+    return path
+
+
+def environment() -> dict[str, str]:
+    return {**os.environ, "GOGC": "50"}  # with the default, etcd's heap grows to twice its use
+
+
+def has_data(folder: Path) -> bool:
+    return any((folder / FOLDER).glob("member/wal/*.wal"))
+
+
+def command(folder: Path, name: str, own: Address, listen: Address, **start: str) -> list[str]:
+    """etcd's command line. It listens on an IP address, and is known to its peers by name."""
+    bound = listen.loopback()
+    flags = _FLAGS | {
+        "name": name,
+        "data-dir": folder / FOLDER,
+        "listen-client-urls": f"http://{client_address(bound)}",
+        "listen-peer-urls": peer_url(bound),
+        "advertise-client-urls": f"http://{client_address(own)}",
+        "initial-advertise-peer-urls": peer_url(own),
+        "initial-cluster": f"{name}={peer_url(own)}",
+    }
+    flags |= {flag.replace("_", "-"): value for flag, value in start.items()}
+    return [executable(), *(f"--{flag}={value}" for flag, value in flags.items())]
+
+
+def start_flags(
+    folder: Path, name: str, replicas: Mapping[str, Address], token: str, may_found: bool
+) -> dict[str, str]:
+    """Waits until the member can start safely.
+
+    A member without data may once have voted and acknowledged entries, so it never takes its old
+    place: it is removed, and joins again as a learner. Only `may_found` lets it start a cluster.
+    """
+    if has_data(folder):
+        return {}
+    shutil.rmtree(folder / FOLDER, ignore_errors=True)
+    own_url = peer_url(replicas[name])
+    others = [address for other, address in replicas.items() if other != name]
+    said = False
+    problem = "it has no peers; run `grainmesh cluster recover`"
+    while True:
+        has_run = False
+        for address in others:
+            with closing(Etcd(str(client_address(address)))) as etcd:
+                try:
+                    old = [m for m in etcd.members() if own_url in m.peerURLs or m.name == name]
+                    has_run = has_run or not old or any(m.clientURLs or m.isLearner for m in old)
+                    if has_run or not may_found:
+                        return _rejoin(etcd, name, own_url, old)
+                except Unavailable as error:
+                    problem = str(error)
+        if may_found and not has_run:
+            founders = ",".join(f"{n}={peer_url(address)}" for n, address in replicas.items())
+            return {"initial_cluster": founders, "initial_cluster_token": token}
+        if not said:
+            said = True
+            logger.warning("%s has no etcd data, and waits to be taken in: %s", name, problem)
+        time.sleep(0.25)
+
+
+def _rejoin(etcd: Etcd, name: str, own_url: str, old: list[Any]) -> dict[str, str]:
+    for member in old:
+        etcd.remove_member(member.ID)
+    reply = etcd.add_learner(own_url)
+    names = {member.ID: member.name or f"{member.ID:x}" for member in reply.members}
+    names[reply.member.ID] = name
+    members = ",".join(f"{names[m.ID]}={url}" for m in reply.members for url in m.peerURLs)
+    return {"initial_cluster": members, "initial_cluster_state": "existing"}
