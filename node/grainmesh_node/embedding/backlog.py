@@ -11,7 +11,7 @@ from grainmesh_node.embedding.embedder import Embedder
 from grainmesh_node.state import commands
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.database import Database
-from grainmesh_node.storage.namespace import NamespaceReader, namespaces
+from grainmesh_node.storage.namespace import NamespaceReader, checked_address, namespaces
 from grainmesh_node.storage.records import Model
 from grainmesh_node.text.forms import embedding_text
 
@@ -29,17 +29,21 @@ class Backlog:
         database: Database,
         embedder: Embedder,
         model: Model,
-        submit: Callable[[str, commands.Operation], object],
+        submit: Callable[[commands.PutVectors, str], object],
+        is_ours: Callable[[str], bool],
     ) -> None:
+        """`is_ours` tells whether this replica, of those in its cell, embeds a namespace."""
+        self._is_ours = is_ours
+        self._theirs: set[str] = set()  # namespaces with pending grains that a peer should embed
         self._database = database
         self._embedder = embedder
-        self._model = model
+        self.model = model
         self._submit = submit
         self._changed = threading.Condition()
         self._queue: dict[str, None] = {}  # namespaces that may have pending grains, in turn
         self._awaited: list[str] = []
         self._failure: Exception | None = None
-        self._rounds = 0
+        self._rounds = self._applied = 0
         self._closing = False
         self._worker = threading.Thread(target=self._run, name="grainmesh-embed", daemon=True)
 
@@ -47,11 +51,23 @@ class Backlog:
         self._worker.start()
 
     def observe(self, _index: int, transactions: Sequence[Transaction]) -> None:
-        behind = [txn.name for txn in transactions if txn.state.pending(self._model)]
-        if behind:
-            with self._changed:
-                self._queue.update(dict.fromkeys(behind))
+        if not transactions:
+            return
+        with self._changed:
+            for txn in transactions:
+                self._theirs.discard(txn.name)
+                if txn.state.pending(self.model):
+                    self._queue[txn.name] = None
+            self._applied += 1
+            if self._queue or self._awaited:
                 self._changed.notify_all()
+
+    def reconsider(self) -> None:
+        """Call this when `is_ours` may have changed its answers."""
+        with self._changed:
+            self._queue.update(dict.fromkeys(self._theirs))
+            self._theirs.clear()
+            self._changed.notify_all()
 
     def wait(self, namespace: str, mark: int, timeout_s: float) -> bool:
         """Puts the namespace first, and tells whether its grains up to `mark` got their vectors."""
@@ -63,7 +79,7 @@ class Backlog:
             first_round = self._rounds
         try:
             while True:
-                rounds = self._rounds
+                applied = self._applied
                 if self._has_reached(namespace, mark):
                     return True
                 with self._changed:
@@ -73,7 +89,7 @@ class Backlog:
                     left_s = deadline - time.monotonic()
                     if left_s <= 0 or self._closing:
                         return False
-                    if rounds == self._rounds:
+                    if applied == self._applied:
                         self._changed.wait(left_s)
         finally:
             with self._changed:
@@ -82,11 +98,11 @@ class Backlog:
     def _has_reached(self, namespace: str, mark: int) -> bool:
         with self._database.read(namespace, scans=False) as snapshot:
             state = NamespaceReader(snapshot, namespace).load_state()
-        return not state.pending(self._model) or state.embedded_under(self._model)[1] >= mark
+        return not state.pending(self.model) or state.embedded_under(self.model)[1] >= mark
 
     def _run(self) -> None:
         with self._database.read() as snapshot:
-            behind = [r.name for r in namespaces(snapshot) if r.load_state().pending(self._model)]
+            behind = [r.name for r in namespaces(snapshot) if r.load_state().pending(self.model)]
         with self._changed:
             self._queue.update(dict.fromkeys(behind))
         while namespace := self._next_turn():
@@ -108,14 +124,17 @@ class Backlog:
     def _next_turn(self) -> str | None:
         """Those that somebody waits for, but every fourth round the others, so none starves."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closing or self._queue)
-            if self._closing:
-                return None
-            awaited = [name for name in self._awaited if name in self._queue]
-            choices = awaited if awaited and self._rounds % 4 else [next(iter(self._queue))]
-            namespace = choices[self._rounds % len(choices)]
-            del self._queue[namespace]
-            return namespace
+            while True:
+                self._changed.wait_for(lambda: self._closing or self._queue)
+                if self._closing:
+                    return None
+                awaited = [name for name in self._awaited if name in self._queue]
+                choices = awaited if awaited and self._rounds % 4 else [next(iter(self._queue))]
+                namespace = choices[self._rounds % len(choices)]
+                del self._queue[namespace]
+                if self._is_ours(namespace):
+                    return namespace
+                self._theirs.add(namespace)
 
     def _embed(self, namespace: str) -> None:
         with self._database.read(namespace) as snapshot:
@@ -126,18 +145,19 @@ class Backlog:
         vectors = dict(zip(wordy, self._embedder.embed(list(wordy.values())), strict=True))
         chunks = {seq: [vectors[seq]] if seq in vectors else [] for seq in texts}
         # Applying it puts the namespace back in the queue if grains are left.
-        self._submit(namespace, commands.PutVectors(self._model.id, upto_seq, chunks))
+        self._submit(commands.PutVectors(self.model.id, upto_seq, chunks), namespace)
 
     def _pending_texts(self, reader: NamespaceReader) -> tuple[dict[int, str], int]:
         """The next grains without vectors, and the seq up to which they are all of them."""
         state = reader.load_state()
-        if not state.pending(self._model):
+        if not state.pending(self.model):
             return {}, 0
         texts: dict[int, str] = {}
         chars = 0
-        for seen, (seq, record) in enumerate(reader.records(state.embedded_under(self._model)[1])):
+        for seen, (seq, record) in enumerate(reader.records(state.embedded_under(self.model)[1])):
             vectors = reader.vectors(seq)
-            if vectors is None or vectors.model != self._model.id:
+            if vectors is None or vectors.model != self.model.id:
+                checked_address(record)
                 texts[seq] = embedding_text(record.blob[2], payload_of(record.blob))
                 chars += min(len(texts[seq]), _CHARS_A_ROUND // 16)
             if (

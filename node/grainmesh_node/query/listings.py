@@ -1,16 +1,19 @@
 """The reads that need no search index: by address, in pages, and counts."""
 
-import base64
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import TypeVar
 
 from grainmesh_api import calls, limits
 from grainmesh_api.calls import Page, Transfer
 from grainmesh_api.codec import Draft
-from grainmesh_api.errors import Conflict, InvalidArgument
+from grainmesh_api.errors import Conflict
 from grainmesh_api.grain import Grain
+from grainmesh_api.messages import read_token, write_token
 from grainmesh_api.schema import type_of
+from grainmesh_api.slots import first_slot
 from grainmesh_node.query.plan import Plan
+from grainmesh_node.state.cell import decode_cell
 from grainmesh_node.storage import indexes, keys
 from grainmesh_node.storage.database import Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
@@ -31,21 +34,11 @@ def _page(
     for place, item in items:
         max_bytes -= weigh(item)
         if page.items and (len(page.items) == size or max_bytes < 0):
-            page.next_token = base64.urlsafe_b64encode(last).decode()
+            page.next_token = write_token(last)
             break
         page.items.append(item)
         last = place
     return page
-
-
-def _place(token: str, *sizes: int) -> bytes:
-    try:
-        place = base64.b64decode(token, b"-_", validate=True)
-        if not token or not sizes or len(place) in sizes:
-            return place
-    except ValueError:
-        pass
-    raise InvalidArgument("is not a token that this call returned", field="page_token")
 
 
 def _blob_bytes(grain: Grain) -> int:
@@ -65,7 +58,7 @@ def get(reader: NamespaceReader, call: calls.Get) -> list[Grain | None]:
 
 
 def scan(reader: NamespaceReader, call: calls.Scan) -> Page[Grain]:
-    after = _place(call.page_token, indexes.POSITION_BYTES)
+    after = read_token(call.page_token, indexes.POSITION_BYTES)
     grains = Plan(call.selection).grains(reader, call.page_size + 1, after)
     return _page(grains, call.page_size, _blob_bytes, call.max_reply_bytes)
 
@@ -81,7 +74,7 @@ def count(reader: NamespaceReader, call: calls.Count) -> int:
 
 def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
     start: bytes | None
-    if last := _place(call.page_token, _ADDRESS_BYTES):
+    if last := read_token(call.page_token, _ADDRESS_BYTES):
         found = reader.find(last)
         if found is None:
             raise Conflict("a version was forgotten while its history was read; ask again")
@@ -101,7 +94,7 @@ def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
 
 def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
     """A place is a seq while grains are listed, and an address once tombstones are."""
-    last = _place(call.page_token, SEQ_BYTES, _ADDRESS_BYTES)
+    last = read_token(call.page_token, SEQ_BYTES, _ADDRESS_BYTES)
     stored_model = reader.get(keys.MODEL)
     model_id = decode_model(stored_model).id if stored_model else None
 
@@ -135,8 +128,16 @@ def _transfer(reader: NamespaceReader, seq: int, record: Record, model: bytes | 
 
 
 def list_namespaces(snapshot: Snapshot, call: calls.ListNamespaces) -> Page[calls.Namespace]:
+    """A cell's page ends at its last slot in a row, with a token that leads to the next owner."""
+    start, end = read_token(call.page_token), keys.NAMESPACES_END
+    if stored_cell := snapshot.get(keys.CELL):
+        cell, slot = decode_cell(stored_cell), first_slot(start)
+        if not cell.owned[slot]:
+            raise cell.not_owned(slot)
+        end = (cell.owned + b"\0").index(0, slot).to_bytes(2)
+
     def summaries() -> Iterator[tuple[bytes, calls.Namespace]]:
-        for reader in namespaces(snapshot, _place(call.page_token)):
+        for reader in takewhile(lambda r: r.prefix < end, namespaces(snapshot, start)):
             state = reader.load_state()
             if state.seq:
                 types = {type_of(code).name: n for code, n in sorted(state.current.items())}
@@ -144,4 +145,7 @@ def list_namespaces(snapshot: Snapshot, call: calls.ListNamespaces) -> Page[call
                 summary = calls.Namespace(reader.name, types, superseded, state.forgotten)
                 yield keys.after(reader.prefix), summary
 
-    return _page(summaries(), limits.MAX_PAGE_RESULTS, lambda _: 0, 0)
+    page = _page(summaries(), limits.MAX_PAGE_RESULTS, lambda _: 0, 0)
+    if not page.next_token and end != keys.NAMESPACES_END:
+        page.next_token = write_token(end)
+    return page

@@ -1,11 +1,13 @@
 """Recall: ranks by the search indexes, and reads every hit from RocksDB through the filter."""
 
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
-from grainmesh_api import calls
+from grainmesh_api import calls, deadlines
 from grainmesh_api.calls import Hit, Hits
+from grainmesh_api.codec import created_ms
 from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_api.grain import Grain
 from grainmesh_node.embedding.backlog import Backlog
@@ -29,6 +31,11 @@ _DEEPEN_BY = 8
 _CANDIDATES_A_HIT = 8  # listing a grain in an index costs about an eighth of testing it
 
 
+def _rank_among_namespaces(hit: Hit) -> tuple[float, int, str]:
+    grain = hit.grain
+    return calls.rank(hit.score, created_ms(grain.blob, grain.payload), grain.namespace)
+
+
 class Recaller:
     def __init__(
         self,
@@ -45,22 +52,28 @@ class Recaller:
         self._embedding = embedding
 
     def recall(self, call: calls.Recall) -> Hits:
-        plan = Plan(call.selection)
+        plan, names = Plan(call.selection), call.namespaces or [call.namespace]
         vector = self._query_vector(call)
+        if vector and self._embedding:
+            self._await_vectors(self._embedding[1], names)
         by_keyword = bool(call.query) and call.mode != "vector"
-        with self._database.read(call.namespace) as snapshot:
-            reader = NamespaceReader(snapshot, call.namespace)
-            if vector or by_keyword:
-                terms = analysis.query_terms(call.query) if by_keyword else []
-                hits = self._best(reader, plan, terms, vector, call.k)
-            else:
-                hits = Hits([Hit(g, 0.0) for _, g in islice(plan.grains(reader, call.k), call.k)])
-            if self._embedding:
-                hits.pending = reader.load_state().pending(self._machine.model)
+        terms = analysis.query_terms(call.query) if by_keyword else []
+        hits = Hits()
+        for namespace in names:
+            with self._database.read(namespace) as snapshot:
+                reader = NamespaceReader(snapshot, namespace)
+                if vector or by_keyword:
+                    hits += self._best(reader, plan, terms, vector, call.k)
+                else:
+                    hits += [Hit(g, 0.0) for _, g in islice(plan.grains(reader, call.k), call.k)]
+                if self._embedding:
+                    hits.pending += reader.load_state().pending(self._machine.model)
+            if len(names) > 1:
+                hits.sort(key=_rank_among_namespaces)
+                del hits[call.k :]
         return hits
 
     def _query_vector(self, call: calls.Recall) -> bytes | None:
-        """The vector to search with, after a bounded wait for the namespace's own vectors."""
         vector, model = call.vector, self._machine.model
         if vector and model:
             check_dimensions(model, vector)
@@ -72,12 +85,18 @@ class Recaller:
                 raise InvalidArgument(cause, field="vector")
             return vector
         embedder, backlog = self._embedding
-        vector = vector or embedder.embed([call.query])[0]
-        state = latest_state(self._database, call.namespace)
-        if state.pending(model):
-            with suppress(Unavailable):  # the reply counts what is left
-                backlog.wait(call.namespace, state.seq, EMBEDDING_WAIT_S)
-        return vector
+        if model is None or model.id != backlog.model.id:
+            raise Unavailable("the cell's model has changed since this node started; restart it")
+        return vector or embedder.embed([call.query])[0]
+
+    def _await_vectors(self, backlog: Backlog, namespaces: list[str]) -> None:
+        """Within one bound for all of them. The reply counts what is left."""
+        until = time.monotonic() + min(EMBEDDING_WAIT_S, deadlines.remaining_s() / 2)
+        for namespace in namespaces:
+            state = latest_state(self._database, namespace)
+            if state.pending(backlog.model):
+                with suppress(Unavailable):
+                    backlog.wait(namespace, state.seq, until - time.monotonic())
 
     def _best(
         self, reader: NamespaceReader, plan: Plan, terms: list[str], vector: bytes | None, k: int

@@ -7,7 +7,7 @@ import msgspec
 from google.protobuf.message import Message
 
 from grainmesh_api import calls, codec, limits, messages, request_ids, typed
-from grainmesh_api.codec import Draft
+from grainmesh_api.codec import Draft, created_ms
 from grainmesh_api.errors import InvalidArgument, no_such_grain
 from grainmesh_api.grain import Grain
 from grainmesh_api.schema import type_of
@@ -38,6 +38,12 @@ def _namespace(request: Any) -> str:
 def _room_bytes(request: Any) -> int:
     """How many bytes of blobs fit in a reply of the requested view."""
     return limits.MAX_REPLY_BYTES // (1 if request.view == pb.VIEW_BLOB else _TYPED_GROWTH)
+
+
+def _reading(request: Any) -> dict[str, Any]:
+    """The options that every read of grains has."""
+    local = request.consistency == pb.CONSISTENCY_LOCAL
+    return {"max_reply_bytes": _room_bytes(request), "local": local}
 
 
 def _write_stored(message: pb.StoredGrain, grain: Grain, view: int) -> None:
@@ -76,7 +82,8 @@ def _add_batch(request: pb.AddBatchRequest) -> calls.Add:
 def _put_blob(request: pb.PutBlobRequest) -> calls.Add:
     asked = _namespace(request) if request.namespace else None
     namespace = codec.check_blob(request.blob, asked) or asked or DEFAULT_NAMESPACE
-    return calls.Add(namespace, [Draft(request.blob, vector=messages.read_vector(request.vector))])
+    draft = Draft(request.blob, vector=messages.read_vector(request.vector))
+    return calls.Add(namespace, [draft], request_id=request_ids.parse(request.request_id))
 
 
 def _supersede(request: pb.SupersedeRequest) -> calls.Supersede:
@@ -103,7 +110,7 @@ def _import(request: pb.ImportRequest) -> calls.Import:
 
 
 def _get(request: pb.GetRequest) -> calls.Get:
-    return calls.Get(_namespace(request), [check_address(request.hash)])
+    return calls.Get(_namespace(request), [check_address(request.hash)], **_reading(request))
 
 
 def _get_reply(request: pb.GetRequest, grains: list[Grain | None]) -> Message:
@@ -118,7 +125,7 @@ def _get_many(request: pb.GetManyRequest) -> calls.Get:
     if len(request.hashes) > limits.MAX_PAGE_RESULTS:
         raise limits.exceeded("one call reads at most 1,000 grains", "hashes")
     addresses = [check_address(hash, "hashes") for hash in request.hashes]
-    return calls.Get(_namespace(request), addresses, max_reply_bytes=_room_bytes(request))
+    return calls.Get(_namespace(request), addresses, **_reading(request))
 
 
 def _get_many_reply(request: pb.GetManyRequest, grains: list[Grain | None]) -> Message:
@@ -133,7 +140,7 @@ def _history(request: pb.HistoryRequest) -> calls.History:
         _namespace(request),
         check_address(request.hash),
         request.page_token,
-        max_reply_bytes=_room_bytes(request),
+        **_reading(request),
     )
 
 
@@ -143,7 +150,7 @@ def _scan(request: pb.ScanRequest) -> calls.Scan:
         messages.read_selection(request.selection),
         limits.check_page(request.page_size or 100, "page_size"),
         request.page_token,
-        max_reply_bytes=_room_bytes(request),
+        **_reading(request),
     )
 
 
@@ -163,6 +170,8 @@ def _recall(request: pb.RecallRequest) -> calls.Recall:
         limits.check_page(request.k or 10, "k"),
         _MODES[request.mode],
         messages.read_vector(request.vector),
+        calls.check_namespaces(request.namespace, request.namespaces) if request.namespaces else [],
+        **_reading(request),
     )
 
 
@@ -171,11 +180,43 @@ def _recall_reply(request: pb.RecallRequest, hits: calls.Hits) -> Message:
     room_bytes, view = _room_bytes(request), request.view
     for rank, (grain, score) in enumerate(hits):
         hit = reply.hits.add(score=score)
+        if request.namespaces:
+            hit.namespace, hit.created_ms = grain.namespace, created_ms(grain.blob, grain.payload)
         room_bytes -= len(grain.blob)
         if room_bytes >= 0 or rank == 0:
             _write_stored(hit.grain, grain, view)
         else:
             hit.grain.hash = grain.hash
+    return reply
+
+
+def _count(request: pb.CountRequest) -> calls.Count:
+    local = request.consistency == pb.CONSISTENCY_LOCAL
+    return calls.Count(_namespace(request), messages.read_selection(request.selection), local=local)
+
+
+def _changes(request: pb.ChangesRequest) -> calls.Changes:
+    return calls.Changes(
+        _namespace(request),
+        messages.read_selection(request.selection),
+        [calls.check_choice(kind, calls.ChangeKind, "kinds") for kind in request.kinds],
+        request.cursor,
+        max_reply_bytes=_room_bytes(request),
+    )
+
+
+def _changes_reply(request: pb.ChangesRequest, page: calls.Page[calls.Change]) -> Message:
+    reply = pb.ChangesResponse(cursor=page.next_token)
+    for change in page.items:
+        message = reply.changes.add(
+            kind=change.kind,
+            successor=change.successor,
+            time_ms=change.time_ms,
+            cursor=change.cursor,
+        )
+        message.grain.hash = change.hash
+        if change.grain:
+            _write_stored(message.grain, change.grain, request.view)
     return reply
 
 
@@ -217,13 +258,8 @@ METHODS: dict[str, Method] = {
     "GetMany": Method(pb.GetManyRequest, _get_many, _get_many_reply),
     "History": Method(pb.HistoryRequest, _history, _page_reply(pb.HistoryResponse)),
     "Scan": Method(pb.ScanRequest, _scan, _page_reply(pb.ScanResponse)),
-    "Count": Method(
-        pb.CountRequest,
-        lambda request: calls.Count(
-            _namespace(request), messages.read_selection(request.selection)
-        ),
-        lambda _, count: pb.CountResponse(count=count),
-    ),
+    "Count": Method(pb.CountRequest, _count, lambda _, count: pb.CountResponse(count=count)),
+    "Changes": Method(pb.ChangesRequest, _changes, _changes_reply),
     "Recall": Method(pb.RecallRequest, _recall, _recall_reply),
     "Flush": Method(pb.FlushRequest, _flush, _same_fields(pb.FlushResponse)),
     "Export": Method(

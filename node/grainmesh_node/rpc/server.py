@@ -1,91 +1,173 @@
-"""Puts a MemoryService on a port, with health checks and reflection."""
+"""Puts the services on a port, with admission control, health checks and reflection."""
 
-import ipaddress
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NoReturn
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from grainmesh_api import limits, status
-from grainmesh_api.errors import Error, InvalidArgument, Unavailable
+from grainmesh_api import channel, deadlines, limits, messages, status
+from grainmesh_api.addresses import Address
+from grainmesh_api.errors import Error, InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.messages import SERVICE
+from grainmesh_api.v1 import service_pb2 as pb
 
 logger = logging.getLogger(__name__)
 
 Invoke = Callable[[str, bytes], bytes]
 """Answers a method's serialized request with its serialized reply, or raises an `Error`."""
 
-_THREADS = 128
+Stream = Callable[[bytes], Iterator[bytes]]
+
+DEFAULT_MAX_CALLS = 256
+MAX_WATCHERS = 512
+
+_SPARE_THREADS = 64  # for the cluster's own calls, for health checks, and for refusing
 _DRAIN_S = 10.0
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
     # Otherwise a second server on the port would start too, and get half of the calls.
     ("grpc.so_reuseport", 0),
+    ("grpc.http2.max_ping_strikes", 0),  # our clients ping each second while they wait
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
 ]
 
 
-def loopback_address(host: str, port: int) -> str:
-    if not 0 <= port <= 65535:  # gRPC would wrap it around
-        raise InvalidArgument(f"must be from 0 to 65535, not {port}", field="port")
-    try:
-        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
-        if address.is_loopback:
-            return f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
-    except ValueError:
-        pass
-    cause = (
-        f"{host} is not a loopback address, and the server has no TLS or tokens to guard another"
-    )
-    raise InvalidArgument(cause, field="host")
+class _Room:
+    """Each call has a thread, so a call that finds no room is refused rather than queued."""
+
+    def __init__(self, size: float, what: str) -> None:
+        self._size = size
+        self._what = what
+        self._inside: set[object] = set()
+
+    def enter(self) -> object:
+        self._inside.add(ticket := object())
+        if len(self._inside) > self._size:
+            self.leave(ticket)
+            raise Overloaded(f"the server already has {self._size} {self._what}")
+        return ticket
+
+    def leave(self, ticket: object) -> None:
+        self._inside.remove(ticket)
 
 
-def _handler(invoke: Invoke, name: str) -> Any:
+def _abort(context: grpc.ServicerContext, method: str, error: Exception) -> NoReturn:
+    if not isinstance(error, Error):
+        logger.error("%s failed", method, exc_info=error)
+        error = Error(f"{method} failed unexpectedly; the server's log has the details")
+    code, message, details = status.to_status(error)
+    context.set_trailing_metadata(((status.DETAILS_KEY, details),))
+    context.abort(code, message)
+
+
+def _unary(invoke: Invoke, method: str, room: _Room) -> Any:
     def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
         try:
-            return invoke(name, request)
-        except Error as error:
-            refusal = error
-        except Exception:
-            logger.exception("%s failed", name)
-            refusal = Error(f"{name} failed unexpectedly; the server's log has the details")
-        code, message, details = status.to_status(refusal)
-        context.set_trailing_metadata(((status.DETAILS_KEY, details),))
-        return context.abort(code, message)
+            ticket = room.enter()
+            try:
+                deadlines.start(context.time_remaining())
+                return invoke(method, request)
+            finally:
+                room.leave(ticket)
+        except Exception as error:
+            return _abort(context, method, error)
 
     return grpc.unary_unary_rpc_method_handler(handle)
+
+
+def _streaming(stream: Stream, method: str, room: _Room) -> Any:
+    def handle(request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
+        try:
+            ticket = room.enter()
+            try:
+                deadlines.start(math.inf)
+                for reply in stream(request):
+                    if not context.is_active():
+                        return
+                    if reply:
+                        yield reply
+            finally:
+                room.leave(ticket)
+        except Exception as error:
+            _abort(context, method, error)
+
+    return grpc.unary_stream_rpc_method_handler(handle)
+
+
+def _no_checkpoints(_request: bytes) -> Iterator[bytes]:
+    raise InvalidArgument("only a node of a cluster sends checkpoints")
 
 
 class Server:
     """Binds at once, so that a busy port is found before the slow part of a start."""
 
-    def __init__(self, host: str, port: int) -> None:
-        wanted = loopback_address(host, port)
-        self._threads = ThreadPoolExecutor(_THREADS, "grainmesh-rpc")
-        self._server = grpc.server(self._threads, options=_OPTIONS)
+    def __init__(self, host: str, port: int, max_calls: int = DEFAULT_MAX_CALLS) -> None:
+        if not 0 <= port <= 65535:  # gRPC would wrap it around
+            raise InvalidArgument(f"must be from 0 to 65535, not {port}", field="port")
+        wanted = Address(host, port).loopback()
+        self._max_calls = max_calls
+        threads = max_calls + MAX_WATCHERS + _SPARE_THREADS
+        self._threads = ThreadPoolExecutor(threads, "grainmesh-rpc")
+        self._server = grpc.server(self._threads, options=_OPTIONS, maximum_concurrent_rpcs=threads)
         self._health = health.HealthServicer()
-        self._started = False
+        self._serving: bool | None = None
+        self._started = self._stopping = False
         try:
-            self.address = loopback_address(host, self._server.add_insecure_port(wanted))
+            self.address = str(Address(wanted.host, self._server.add_insecure_port(str(wanted))))
         except RuntimeError:
             cause = f"cannot listen on {wanted}; is the port in use? Choose another with --port"
             raise Unavailable(cause, reason="ERR_PORT") from None
 
-    def start(self, invoke: Invoke) -> None:
-        handlers = {method.name: _handler(invoke, method.name) for method in SERVICE.methods}
-        self._server.add_registered_method_handlers(SERVICE.full_name, handlers)
+    def start(
+        self, invoke: Invoke, read_checkpoint: Stream = _no_checkpoints, *, serving: bool = True
+    ) -> None:
+        calls, watchers = _Room(self._max_calls, "calls"), _Room(MAX_WATCHERS, "watchers")
+        streams: dict[str, Stream] = {
+            "Watch": lambda request: self._watch(invoke, request),
+            "ReadCheckpoint": read_checkpoint,
+        }
+        for service in channel.SERVICES:
+            handlers = {}
+            for name in service.methods_by_name:
+                room = watchers if name in ("Watch", "Changes") else calls
+                room = room if service is SERVICE else _Room(math.inf, "")
+                stream = streams.get(name)
+                handlers[name] = (
+                    _streaming(stream, name, room) if stream else _unary(invoke, name, room)
+                )
+            self._server.add_registered_method_handlers(service.full_name, handlers)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        self._health.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
-        services = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(services, self._server)
+        self.report(serving)
+        public = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(public, self._server)
         self._server.start()
         self._started = True
 
+    def _watch(self, invoke: Invoke, serialized: bytes) -> Iterator[bytes]:
+        """A page is read only when the last one has been sent, so a slow watcher costs one page."""
+        request, first = messages.parse(pb.ChangesRequest, serialized), True
+        while not self._stopping:
+            reply = invoke("Changes", request.SerializeToString())
+            cursor = pb.ChangesResponse.FromString(reply).cursor
+            yield reply if first or cursor != request.cursor else b""
+            request.cursor, first = cursor, False
+        raise Unavailable("the server is stopping", reason="ERR_CLOSED")
+
+    def report(self, serving: bool) -> None:
+        if serving != self._serving:
+            self._serving = serving
+            states = health_pb2.HealthCheckResponse
+            for service in ("", SERVICE.full_name):
+                self._health.set(service, states.SERVING if serving else states.NOT_SERVING)
+
     def stop(self) -> None:
         """Takes no more calls, and gives those in progress time to finish."""
+        self._stopping = True
         self._health.enter_graceful_shutdown()
         if not self._started:  # gRPC gives a port back only when a running server stops
             self._server.start()

@@ -1,12 +1,17 @@
 """What goes into the log. A command carries all that apply may know of the outside world."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from grainmesh_api.calls import Transfer
 from grainmesh_api.codec import Draft
+from grainmesh_api.slots import SLOTS
+from grainmesh_node.state.cell import Place
 from grainmesh_node.storage.records import Model, encode
+
+Slot = Annotated[int, msgspec.Meta(ge=0, lt=SLOTS)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _Operation(msgspec.Struct, array_like=True):
@@ -46,7 +51,78 @@ class SetModel(_Operation, tag=6):
     model: Model | None
 
 
-Operation = Add | Supersede | Forget | Import | PutVectors | SetModel
+class Found(_Operation, tag=7):
+    """Makes the store a cell. Cell 0 starts with every slot, and any other with none."""
+
+    number: int
+    feature: int
+
+
+class RaiseFeature(_Operation, tag=8):
+    feature: int
+
+
+class PutCatalog(_Operation, tag=9):
+    version: Count
+    catalog: bytes
+
+
+class Mark(_Operation, tag=10):
+    """Has every replica keep a snapshot of this entry's state, for `grainmesh verify`."""
+
+    token: bytes
+
+
+class MovePage(msgspec.Struct, array_like=True):
+    writes: dict[bytes, bytes | None]
+    place: Place  # where the next page starts
+    complete: bool  # the source had nothing more
+    fenced: bool
+    clock_ms: Count
+    model: Model | None
+
+
+class Leave(_Operation, tag=11):
+    epoch: int
+    slots: tuple[Slot, ...]
+
+
+class Fence(_Operation, tag=12):
+    epoch: int
+
+
+class Sweep(_Operation, tag=13):
+    epoch: int
+
+
+class Arrive(_Operation, tag=14):
+    epoch: int
+    slots: tuple[Slot, ...]
+
+
+class Load(_Operation, tag=15):
+    epoch: int
+    step: int
+    page: MovePage
+
+
+class Admit(_Operation, tag=16):
+    heads: dict[str, tuple[Count, bytes]]  # each namespace's last seq and journal head
+    model: Model | None
+    only_check: bool
+
+
+class Fill(_Operation, tag=17):
+    heads: dict[str, bytes]
+    writes: dict[bytes, bytes | None]
+    clock_ms: Count
+
+
+NamespaceOperation = Add | Supersede | Forget | Import | PutVectors
+ProposedOperation = SetModel | PutCatalog | Mark | Leave | Fence | Sweep | Admit | Fill
+"""Those that come from another process."""
+CellOperation = ProposedOperation | Found | RaiseFeature | Arrive | Load
+Operation = NamespaceOperation | CellOperation
 
 
 class Command(msgspec.Struct, array_like=True):

@@ -2,21 +2,27 @@
 
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from grainmesh_api import request_ids
 from grainmesh_api.errors import Error
-from grainmesh_node.state import commands, operations, outcomes
+from grainmesh_consensus.log import Refused
+from grainmesh_node.state import cell_operations, commands, moves, operations, outcomes
+from grainmesh_node.state.cell import decode_cell
 from grainmesh_node.state.commands import Command
+from grainmesh_node.state.effects import Effects
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Database
-from grainmesh_node.storage.records import Model, encode
+from grainmesh_node.storage.records import encode
 from grainmesh_node.storage.touched import Touched
 
 Observer = Callable[[int, Sequence[Transaction]], None]
 """Told of each entry's index and transactions, just before readers can see them."""
+
+_NO_NOTES: Mapping[bytes, bytes | None] = MappingProxyType({})
 
 
 class Machine:
@@ -27,69 +33,99 @@ class Machine:
             database.sync()
         self.applied = touched.number_at(database, keys.APPLIED)
         self.clock_ms = touched.number_at(database, keys.CLOCK)
-        stored_model = database.get(keys.MODEL)
-        self._model = records.decode_model(stored_model) if stored_model else None
-        self.model: Model | None = self._model  # as published
+        model, cell = database.get(keys.MODEL), database.get(keys.CELL)
+        self.model = records.decode_model(model) if model else None
+        self.cell = decode_cell(cell) if cell else None
+        self.catalog_version = int.from_bytes((database.get(keys.CATALOG) or b"")[:8])
         self.observers: list[Observer] = []
-        self._transactions: list[Transaction] = []
+        self._unpublished = self._effects()
 
-    def apply(self, index: int, entry: Sequence[bytes], /) -> list[Any]:
+    def _effects(self) -> Effects:
+        return Effects(self._database, self.clock_ms, self.model, self.cell)
+
+    def notes(self) -> dict[bytes, bytes]:
+        with self._database.latest() as snapshot:
+            return dict(snapshot.items(keys.LOG_NOTES))
+
+    def apply(
+        self,
+        index: int,
+        entry: Sequence[bytes],
+        notes: Mapping[bytes, bytes | None] = _NO_NOTES,
+        /,
+    ) -> list[Any]:
         """A command's result is its value or, if it was refused, its `Error`."""
         self._database.check()
-        writes: dict[bytes, bytes | None] = {}
-        results = [self._run(commands.decode_command(command), writes) for command in entry]
-        transactions = self._transactions
-        if self._model is not self.model:
-            writes[keys.MODEL] = encode(self._model) if self._model else None
-        writes[keys.CLOCK] = self.clock_ms.to_bytes(8)
-        writes[keys.APPLIED] = index.to_bytes(8)
-        writes[touched.key_of(index)] = touched.note(
-            self.clock_ms,
-            [Touched(t.name, [text[0] for text in t.texts], t.vector_seqs) for t in transactions],
-        )
+        effects = self._effects()
+        results = [_run(effects, commands.decode_command(command)) for command in entry]
+        moves.feed(effects, index)
+        writes, transactions = effects.writes, effects.transactions
+        if effects.model is not self.model:
+            writes[keys.MODEL] = encode(effects.model) if effects.model else None
+        if effects.cell is not self.cell:
+            writes[keys.CELL] = encode(effects.cell)
+        writes[keys.CLOCK] = effects.clock_ms.to_bytes(8)
+        for key, value in notes.items():
+            writes[keys.LOG_NOTES + key] = value
+        if index != self.applied:
+            writes[keys.APPLIED] = index.to_bytes(8)
+            touches = [
+                Touched(t.name, [x[0] for x in t.texts], t.vector_seqs) for t in transactions
+            ]
+            writes[touched.key_of(index)] = touched.note(effects.clock_ms, touches)
         self._database.write(writes, hide={txn.name for txn in transactions})
-        self.applied = index
+        self.applied, self.clock_ms, self._unpublished = index, effects.clock_ms, effects
         return results
-
-    def _run(self, command: Command, writes: dict[bytes, bytes | None]) -> Any:
-        self.clock_ms = max(self.clock_ms, command.time_ms)
-        operation = commands.decode_operation(command.operation)
-        if isinstance(operation, commands.SetModel):
-            if operation.replaces == (self._model.id if self._model else None):
-                self._model = operation.model
-            return None
-
-        txn = self._begin(command, writes)
-        request_id = command.request_id
-        checksum = zlib.crc32(command.operation) if request_id else 0
-        if request_id and (outcome := outcomes.recall(txn, request_id)):
-            return outcomes.replay(txn, outcome, checksum)
-        if request_id and outcomes.has_expired(txn, request_id):
-            return request_ids.expired()
-        try:
-            result = operations.run(txn, operation)
-        except Error as error:
-            result, txn = error.with_traceback(None), self._begin(command, writes)
-        if request_id:
-            outcomes.remember(txn, request_id, checksum, result)
-        txn.finish(command.actor)
-        writes.update(txn.writes)
-        self._model = txn.model
-        self._transactions.append(txn)
-        return result
-
-    def _begin(self, command: Command, writes: dict[bytes, bytes | None]) -> Transaction:
-        return Transaction(self._database, writes, command.namespace, self.clock_ms, self._model)
 
     def sync(self) -> None:
         self._database.sync()
 
     def publish(self) -> None:
-        transactions, self._transactions = self._transactions, []
-        self.model = self._model
+        effects = self._unpublished
+        self.model, self.cell = effects.model, effects.cell
+        if catalog := effects.writes.get(keys.CATALOG):
+            self.catalog_version = int.from_bytes(catalog[:8])
         for observer in self.observers:
-            observer(self.applied, transactions)
+            observer(self.applied, effects.transactions)
         self._database.publish()
+        self._unpublished = self._effects()
 
     def fail(self, cause: BaseException) -> None:
         self._database.fail(cause)
+
+
+def _run(effects: Effects, command: Command) -> Any:
+    effects.clock_ms = max(effects.clock_ms, command.time_ms)
+    operation = commands.decode_operation(command.operation)
+    if not command.namespace:
+        return _refusal_as_value(effects, cell_operations.run, effects, operation)
+    if effects.cell and (refusal := effects.cell.refusal(command.namespace)):
+        return refusal  # not remembered: the namespace's outcomes are wherever it is
+
+    txn = effects.begin(command.namespace)
+    request_id = command.request_id
+    checksum = zlib.crc32(command.operation) if request_id else 0
+    if request_id and (outcome := outcomes.recall(txn, request_id)):
+        return outcomes.replay(txn, outcome, checksum)
+    if request_id and outcomes.has_expired(txn, request_id):
+        return request_ids.expired()
+    result = _refusal_as_value(effects, operations.run, txn, operation)
+    if isinstance(result, Error):
+        txn = effects.begin(command.namespace)
+    if request_id:
+        outcomes.remember(txn, request_id, checksum, result)
+    txn.finish(command.actor)
+    effects.keep(txn)
+    effects.commanded.append(txn)
+    return result
+
+
+def _refusal_as_value(effects: Effects, run: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return run(*arguments)
+    except Error as error:
+        # Other replicas would not meet these, so going on would make this one differ from them.
+        own_fault = error.reason in ("ERR_INTEGRITY", "ERR_STORAGE") or isinstance(error, Refused)
+        if own_fault and effects.cell:
+            raise
+        return error.with_traceback(None)

@@ -17,7 +17,7 @@ from grainmesh_node.storage.namespace import FORGOTTEN
 from grainmesh_node.storage.records import Vectors
 
 
-def run(txn: Transaction, operation: commands.Operation) -> Any:
+def run(txn: Transaction, operation: commands.NamespaceOperation) -> Any:
     """The result is plain data, so that it can be remembered for a retry."""
     return _OPERATIONS[type(operation)](txn, operation)
 

@@ -10,7 +10,7 @@ from grainmesh_node.storage import indexes, journal, keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.journal import Change, Kind
 from grainmesh_node.storage.keys import SEQ_BYTES
-from grainmesh_node.storage.namespace import NamespaceKeys, tombstone
+from grainmesh_node.storage.namespace import NamespaceKeys, checked_address, tombstone
 from grainmesh_node.storage.records import (
     CHECK_BYTES,
     NO_EMBEDDER,
@@ -72,6 +72,13 @@ class Transaction(NamespaceKeys):
         self.changes: list[Change] = []
         self.texts: list[TextChange] = []
         self.vector_seqs: list[int] = []
+
+    def record(self, seq: int) -> Record | None:
+        """Acting on a damaged blob would make this replica differ from the others."""
+        record = super().record(seq)
+        if record:
+            checked_address(record)
+        return record
 
     def insert(self, address: bytes, blob: bytes, payload: Payload, vector: bytes | None) -> None:
         state, writes, prefix = self.state, self.writes, self.prefix

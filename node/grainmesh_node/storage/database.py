@@ -157,6 +157,11 @@ class Database:
         # Unlike a write with sync=True this releases the GIL, so the next group can form.
         self._rocks.flush_wal(True)
 
+    def checkpoint(self, path: Path) -> None:
+        """A copy made of hard links. Making it holds the GIL, so the slow flush comes first."""
+        self._rocks.flush(True)
+        rocksdict.Checkpoint(self._rocks).create_checkpoint(str(path))
+
     def publish(self) -> None:
         hidden, self._hidden = self._hidden, None
         if hidden:

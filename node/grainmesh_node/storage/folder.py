@@ -33,6 +33,11 @@ class DataFolder:
             raise InvalidArgument(cause, reason="ERR_FOLDER") from None
 
     def _claim(self) -> None:
+        if (self.path / "cluster.json").exists():
+            cause = (
+                f"{self.path} is a cluster's folder; run `grainmesh cluster up` and connect to that"
+            )
+            raise InvalidArgument(cause, reason="ERR_FOLDER")
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         found = self._format.read_text().strip() if self._format.exists() else ""
         if found not in ("", str(FORMAT)):
@@ -60,12 +65,13 @@ class DataFolder:
 
 
 def size_bytes(path: Path) -> int:
-    """The space that a folder's files take. Some are sparse, and any may be deleted meanwhile."""
+    """The data in a folder's files. Some are sparse or preallocated, and any may be deleted."""
     total = 0
     for folder, _, names in os.walk(path):
         for name in names:
             with suppress(FileNotFoundError):
-                total += Path(folder, name).stat().st_blocks * 512
+                stat = Path(folder, name).stat()
+                total += min(stat.st_size, stat.st_blocks * 512)
     return total
 
 

@@ -29,10 +29,14 @@ NAMESPACES_END = SLOTS.to_bytes(2)
 # Replicated state of the whole cell.
 CLOCK = b"\x80clock"
 MODEL = b"\x80model"
+CELL = b"\x80cell"
+CATALOG = b"\x80catalog"  # -> its version (8), and the Catalog message
+FEED = b"\x80feed/"  # log index, number -> keys that the entry changed in leaving slots
 
 # State of this replica alone.
 LOCAL = b"\xff"
 APPLIED = LOCAL + b"applied"
+LOG_NOTES = LOCAL + b"log/"
 REPLICA_ID = LOCAL + b"id"
 TOUCHED = LOCAL + b"touched/"  # log index -> what the entry changed, for the views
 TOUCHED_TRIMMED = LOCAL + b"trimmed"

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 
+import msgspec
+
 from grainmesh_api.errors import Error, no_such_grain
 from grainmesh_api.grain import Grain
 from grainmesh_node.storage import keys, records
@@ -21,6 +23,28 @@ def tombstone(time_ms: int) -> bytes:
 
 def is_tombstone(value: bytes) -> bool:
     return len(value) != SEQ_BYTES
+
+
+def checked_address(record: Record) -> bytes:
+    address = sha256(record.blob).digest()
+    if address[:CHECK_BYTES] != record.check:
+        cause = f"the stored blob of grain {record.check.hex()}… no longer matches its address"
+        raise Error(f"{cause}; run `grainmesh verify`", reason="ERR_INTEGRITY")
+    return address
+
+
+def check_stored(key: bytes, value: bytes | None) -> None:
+    """Raises if a namespace's key holds a damaged grain."""
+    if value and key[len(keys.prefix_of(keys.namespace_of(key))) :][:1] == keys.RECORD:
+        checked_address(decode_record(value))
+
+
+def decode_record(value: bytes) -> Record:
+    try:
+        return records.decode_record(value)
+    except msgspec.DecodeError as error:
+        cause = f"a stored grain is damaged ({error}); run `grainmesh verify`"
+        raise Error(cause, reason="ERR_INTEGRITY") from None
 
 
 class NamespaceKeys:
@@ -44,7 +68,7 @@ class NamespaceKeys:
 
     def record(self, seq: int) -> Record | None:
         value = self.get(self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES))
-        return records.decode_record(value) if value else None
+        return decode_record(value) if value else None
 
     def find(self, address: bytes) -> tuple[int, Record] | None:
         seq = self.seq_of(address)
@@ -66,10 +90,7 @@ class NamespaceKeys:
 
     def grain(self, record: Record) -> Grain:
         """The record as callers see it. Hashing the blob also proves that it is whole."""
-        address = sha256(record.blob).digest()
-        if address[:CHECK_BYTES] != record.check:
-            cause = f"the stored blob of grain {record.check.hex()}… no longer matches its address"
-            raise Error(cause, reason="ERR_INTEGRITY")
+        address = checked_address(record)
         return Grain(
             address.hex(),
             self.name,
@@ -94,7 +115,7 @@ class NamespaceReader(NamespaceKeys):
         """The grains in the order in which they were written."""
         start = after_seq.to_bytes(SEQ_BYTES) + b"\0"
         for seq, value in self.snapshot.items(self.prefix + keys.RECORD, start):
-            yield int.from_bytes(seq), records.decode_record(value)
+            yield int.from_bytes(seq), decode_record(value)
 
 
 def latest_state(database: Database, namespace: str) -> NamespaceState:

@@ -11,12 +11,12 @@ from operator import itemgetter
 from pathlib import Path
 
 from grainmesh_api.codec import payload_of
-from grainmesh_api.errors import Unavailable
+from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.limits import MIB
 from grainmesh_node.state.transaction import TextChange, Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database, Snapshot
-from grainmesh_node.storage.namespace import NamespaceReader, namespaces
+from grainmesh_node.storage.namespace import NamespaceReader, checked_address, namespaces
 from grainmesh_node.storage.records import Record
 from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
@@ -201,6 +201,12 @@ class TextIndex:
             scores.update(found)
         return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit]
 
+    def seqs(self, namespace: str, current: bool) -> set[int]:
+        """Every grain that the index has under that standing."""
+        tenant = tenant_of(namespace, current)
+        searcher, fresh, replaced = self._view(namespace, [tenant])
+        return searcher.seqs(tenant).difference(replaced).union(doc.seq for doc in fresh)
+
     def _view(
         self, namespace: str, tenants: list[str]
     ) -> tuple[Searcher, list[Document], list[int]]:
@@ -239,6 +245,10 @@ def _changes_since(snapshot: Snapshot, index: int | None) -> Iterator[tuple[str,
 
     def change(seq: int, record: Record | None) -> TextChange:
         if record is None:
+            return TextChange(seq)
+        try:
+            checked_address(record)
+        except Error:  # the store still opens, so that `grainmesh verify` can name the grain
             return TextChange(seq)
         current = record.superseded_by is None
         return TextChange(seq, record.blob[2], payload_of(record.blob), current, index is None)

@@ -170,6 +170,11 @@ class Searcher:
         stats = self._searcher.aggregate(query, request)["length"]
         return stats["count"], round(stats["sum"])
 
+    def seqs(self, tenant: str) -> set[int]:
+        hits = self._searcher.search(_term("tenant", tenant), self.size(tenant, ())[0] + 1).hits
+        found: list[Any] = self._searcher.fast_field_values("seq", [at for _, at in hits])
+        return set(found)
+
     def postings(self, term: str) -> int:
         """How many documents have the term, counting deleted ones until they are merged away."""
         return self._searcher.doc_freq("terms", term)

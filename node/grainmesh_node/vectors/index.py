@@ -1,12 +1,13 @@
 """Keeps Qdrant in step with the vectors in RocksDB, and searches it by namespace."""
 
 import logging
+import struct
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 
-from grainmesh_api.errors import Unavailable
+from grainmesh_api.errors import Error, Unavailable
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Database, Snapshot
@@ -72,11 +73,30 @@ class VectorIndex:
         with_superseded: bool,
     ) -> list[tuple[int, float]]:
         """The nearest (seq, cosine), best first. Fewer than `limit` means there are no more."""
+        tenants = tenants_of(namespace, with_superseded)
+        return self._nearest(namespace, tenants, model, vector, limit, among)
+
+    def seqs(self, namespace: str, current: bool, model: Model, limit: int) -> set[int]:
+        """The grains that the index has under that standing, up to a limit."""
+        anywhere = struct.pack("<f", 1) * model.dimensions
+        tenants = [tenant_of(namespace, current)]
+        found = self._nearest(namespace, tenants, model, anywhere, max(limit, 1000), None)
+        return {seq for seq, _ in found}
+
+    def _nearest(
+        self,
+        namespace: str,
+        tenants: list[str],
+        model: Model,
+        vector: bytes,
+        limit: int,
+        among: Collection[int] | None,
+    ) -> list[tuple[int, float]]:
         self.settle(namespace, model)
         tag = tag_of(namespace)
         ids = None if among is None else [_point_id(tag, seq) for seq in among]
         try:
-            found = self._engine.search(tenants_of(namespace, with_superseded), vector, limit, ids)
+            found = self._engine.search(tenants, vector, limit, ids)
         except Unavailable:
             self._reached = None
             raise
@@ -95,7 +115,7 @@ class VectorIndex:
                 save_at = time.monotonic() + _SAVE_EVERY_S
             try:
                 self._catch_up(save)
-            except Unavailable as error:
+            except Error as error:
                 logger.warning("the vector index is behind: %s", error)
                 if self._closing.wait(_RETRY_S):
                     return
@@ -146,7 +166,7 @@ class VectorIndex:
         try:
             if self._reached is not None or self._behind:
                 self._catch_up(save=True)
-        except Unavailable as error:
+        except Error as error:
             logger.warning("the vector index will catch up at the next start: %s", error)
         finally:
             self._engine.close()

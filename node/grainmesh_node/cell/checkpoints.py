@@ -1,0 +1,73 @@
+"""Copies a replica's RocksDB to a peer that is new, wiped, damaged or too far behind."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
+from itertools import groupby
+from pathlib import Path
+
+from grainmesh_api.errors import Unavailable
+from grainmesh_api.limits import MIB
+from grainmesh_api.v1.cluster_pb2 import ReadCheckpointResponse as Piece
+from grainmesh_node.node import Node
+from grainmesh_node.storage.folder import DataFolder, sync_folder
+
+_PIECE_BYTES = MIB
+_SCRATCH = "grainmesh-checkpoint-"
+
+
+def _heading(name: str, data: bytes) -> bytes:
+    return f"{name}:{len(data)}:".encode()
+
+
+def send(node: Node) -> Iterator[Piece]:
+    """The checkpoint has every entry that was committed before this call."""
+    node.log.barrier()
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=node.folder.path) as scratch:
+        checkpoint = Path(scratch, "rocksdb")
+        with node.in_use():
+            node.database.checkpoint(checkpoint)
+        digest = sha256()
+        for path in sorted(checkpoint.iterdir()):
+            with path.open("rb") as file:
+                for _ in range(0, path.stat().st_size or 1, _PIECE_BYTES):
+                    data = file.read(_PIECE_BYTES)
+                    digest.update(_heading(path.name, data) + data)
+                    yield Piece(file=path.name, data=data)
+        yield Piece(checksum=digest.digest())
+
+
+def receive(folder: DataFolder, pieces: Iterable[Piece], go_on: Callable[[], bool]) -> None:
+    """Replaces the folder's RocksDB, once the new one is on disk and matches its checksum."""
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder.path) as scratch:
+        incoming = Path(scratch, "incoming")
+        incoming.mkdir()
+        digest, checksum = sha256(), b""
+        for name, of_file in groupby(pieces, lambda piece: piece.file):
+            if not name:
+                checksum = next(of_file).checksum
+                continue
+            with (incoming / Path(name).name).open("wb") as file:
+                for piece in of_file:
+                    if not go_on():
+                        raise Unavailable("the restore was interrupted")
+                    digest.update(_heading(name, piece.data) + piece.data)
+                    file.write(piece.data)
+                file.flush()
+                os.fsync(file.fileno())
+        if checksum != digest.digest():
+            raise Unavailable("the checkpoint does not match its checksum")
+        sync_folder(incoming)
+        # A crash between these two leaves no RocksDB, and the replica starts as a wiped one.
+        if folder.rocksdb.exists():
+            folder.rocksdb.rename(Path(scratch, "replaced"))
+        incoming.rename(folder.rocksdb)
+        sync_folder(folder.path)
+
+
+def remove_leftovers(folder: DataFolder) -> None:
+    """Removes what a crash in the middle of a copy left behind."""
+    for scratch in folder.path.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(scratch)

@@ -1,0 +1,51 @@
+"""Who a replica is. Its node and its etcd member are started with the same values."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from grainmesh_api.addresses import Address
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_consensus.etcd.trimming import DEFAULT_WINDOW_BYTES
+
+_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,62}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class ReplicaConfig:
+    data: Path
+    cluster: str
+    cell: int
+    name: str
+    replicas: dict[str, Address]  # this one and those through which it can reach its cell
+    listen: Address | None = None  # if the replica's own address leads here through a proxy
+    may_found: bool = False
+    join: tuple[str, ...] = ()  # nodes of cell 0
+    embedder: str | None = None
+    qdrant_url: str | None = None
+    reindex: bool = False
+    log_window_bytes: int = DEFAULT_WINDOW_BYTES
+
+    def __post_init__(self) -> None:
+        for field, name in (("cluster", self.cluster), *(("replicas", n) for n in self.replicas)):
+            if not _NAME.fullmatch(name):
+                cause = f"{name!r:.80} must be up to 63 letters, digits, hyphens and underscores"
+                raise InvalidArgument(cause, field=field)
+        if self.name not in self.replicas:
+            raise InvalidArgument(f"has no entry for this replica, {self.name}", field="replicas")
+
+    @property
+    def address(self) -> Address:
+        return self.replicas[self.name]
+
+
+def parse_replicas(text: str) -> dict[str, Address]:
+    """Reads `r0=host:7500,r1=host:7510`."""
+    replicas: dict[str, Address] = {}
+    for entry in text.split(","):
+        name, equals, address = entry.strip().partition("=")
+        if not equals or name in replicas:
+            cause = f"must be NAME=HOST:PORT for each replica, once, and {entry!r:.80} is not"
+            raise InvalidArgument(cause, field="replicas")
+        replicas[name] = Address.parse(address, "replicas")
+    return replicas

@@ -1,0 +1,109 @@
+"""A replica's gRPC methods: MemoryService once its node is open, and ClusterService."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+from google.protobuf.message import Message
+
+from grainmesh_api import messages
+from grainmesh_api.addresses import Address
+from grainmesh_api.errors import InvalidArgument, Overloaded, Unavailable
+from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_node.cell import checkpoints, mover
+from grainmesh_node.cell.duties import stored_catalog
+from grainmesh_node.cell.replica import Replica
+from grainmesh_node.rpc.service import NodeService
+from grainmesh_node.state import commands
+from grainmesh_node.state.cell import Place
+from grainmesh_node.storage.folder import size_bytes
+from grainmesh_node.storage.namespace import check_stored, namespaces
+from grainmesh_node.storage.records import encode
+
+
+def _decode(packed: bytes, kind: Any) -> Any:
+    try:
+        return msgspec.msgpack.decode(packed, type=kind)
+    except msgspec.DecodeError as error:
+        raise InvalidArgument(f"the request is malformed: {error}", reason="ERR_CORRUPT") from None
+
+
+class ReplicaService:
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._sending = threading.Semaphore(2)
+        self._methods: dict[str, tuple[type[Message], Callable[[Any], Message]]] = {
+            "GetCatalog": (pb.GetCatalogRequest, self._get_catalog),
+            "GetStatus": (pb.GetStatusRequest, self._get_status),
+            "Propose": (pb.ProposeRequest, self._propose),
+            "ReadMove": (pb.ReadMoveRequest, self._read_move),
+            "Restore": (pb.RestoreRequest, self._restore),
+            "RemoveReplica": (pb.RemoveReplicaRequest, self._remove_replica),
+        }
+
+    def invoke(self, method: str, request: bytes) -> bytes:
+        if method not in self._methods:
+            return NodeService(self._replica.require_running().node).invoke(method, request)
+        kind, handle = self._methods[method]
+        return handle(messages.parse(kind, request)).SerializeToString()
+
+    def read_checkpoint(self, serialized: bytes) -> Iterator[bytes]:
+        request = messages.parse(pb.ReadCheckpointRequest, serialized)
+        node = self._replica.require_running().node
+        if request.log_epoch != self._replica.status().log_epoch:
+            raise Unavailable("this replica follows another log")
+        if not self._sending.acquire(blocking=False):
+            raise Overloaded("this replica is already sending checkpoints")
+        try:
+            yield from (piece.SerializeToString() for piece in checkpoints.send(node))
+        finally:
+            self._sending.release()
+
+    def _get_catalog(self, request: pb.GetCatalogRequest) -> Message:
+        node = self._replica.require_running().node
+        if request.linearizable:
+            node.log.barrier()
+        catalog = stored_catalog(node)
+        if catalog is None:
+            raise Unavailable("this cell has not joined a cluster yet", reason="ERR_NOT_READY")
+        return pb.GetCatalogResponse(catalog=catalog)
+
+    def _get_status(self, request: pb.GetStatusRequest) -> Message:
+        status = self._replica.status()
+        if request.sizes and (running := self._replica.running):
+            grains: Counter[int] = Counter()
+            with running.node.in_use(), running.node.database.read() as snapshot:
+                for reader in namespaces(snapshot):
+                    grains[int.from_bytes(reader.prefix[:2])] += reader.load_state().total
+            status.slot_grains.update(grains)
+            folder = running.node.folder
+            status.disk_bytes = sum(
+                map(size_bytes, (folder.rocksdb, folder.text_index, folder.vector_index))
+            )
+        return status
+
+    def _propose(self, request: pb.ProposeRequest) -> Message:
+        operation = _decode(request.operation, commands.ProposedOperation)
+        if isinstance(operation, commands.Fill):
+            for key, value in operation.writes.items():
+                check_stored(key, value)
+        result = self._replica.require_running().node.propose(operation)
+        return pb.ProposeResponse(result=encode(result))
+
+    def _read_move(self, request: pb.ReadMoveRequest) -> Message:
+        node = self._replica.require_running().node
+        node.log.barrier()
+        with node.in_use(), node.database.read() as snapshot:
+            page = mover.read_page(snapshot, request.epoch, _decode(request.place, Place))
+        return pb.ReadMoveResponse(page=encode(page))
+
+    def _restore(self, request: pb.RestoreRequest) -> Message:
+        self._replica.restore(str(Address.parse(request.source, "source")))
+        return pb.RestoreResponse()
+
+    def _remove_replica(self, request: pb.RemoveReplicaRequest) -> Message:
+        self._replica.require_running()
+        self._replica.peers.remove(request.name)
+        return pb.RemoveReplicaResponse()

@@ -1,0 +1,112 @@
+"""A namespace's changes, read from its journal. A watcher is only a cursor, so it costs nothing
+while it is not reading.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+from grainmesh_api import calls, limits
+from grainmesh_api.calls import Change, ChangeKind, Page
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_node.query.plan import Plan
+from grainmesh_node.state.transaction import Transaction
+from grainmesh_node.storage import journal
+from grainmesh_node.storage.journal import Kind
+from grainmesh_node.storage.namespace import NamespaceReader
+from grainmesh_node.tenants import tag_of
+
+_KINDS: dict[Kind, ChangeKind] = {
+    Kind.ADD: "added",
+    Kind.SUPERSEDE: "superseded",
+    Kind.FORGET: "forgotten",
+    Kind.VERIFY: "verified",
+}
+_MAX_EXAMINED = 5 * limits.MAX_PAGE_RESULTS
+
+
+def _cursor(namespace: str, seq: int) -> str:
+    return f"{tag_of(namespace)[:4].hex()}{seq:010x}"
+
+
+def _seq_of(reader: NamespaceReader, cursor: str) -> int:
+    last = reader.load_state().seq
+    if cursor in ("", calls.NOW):
+        return last if cursor else 0
+    try:
+        seq = int(cursor[8:18], 16)
+        if 0 <= seq <= last and cursor == _cursor(reader.name, seq):
+            return seq
+    except ValueError:
+        pass
+    raise InvalidArgument(f"is not a cursor of the namespace {reader.name!r}", field="cursor")
+
+
+def _since(reader: NamespaceReader, after: int) -> Iterator[tuple[int, int, journal.Change]]:
+    for last, stored in journal.stored_entries(reader, after):
+        entry = journal.entry_of(stored)
+        first = last - len(entry.changes) + 1
+        for seq in range(max(first, after + 1), last + 1):
+            yield seq, entry.time_ms, entry.changes[seq - first]
+
+
+def read(reader: NamespaceReader, call: calls.Changes) -> Page[Change]:
+    """The page's token is the cursor to go on from, past any changes that the filter dropped."""
+    plan = Plan(msgspec.structs.replace(call.selection, include_superseded=True))
+    filtered = call.selection.type is not None or call.selection.where is not None
+    reached = after = _seq_of(reader, call.page_token)
+    room_bytes = call.max_reply_bytes
+    found: list[Change] = []
+    for seq, time_ms, change in _since(reader, after):
+        if len(found) == limits.MAX_PAGE_RESULTS or seq - after > _MAX_EXAMINED:
+            break
+        kind = _KINDS[change.kind]
+        if not call.kinds or kind in call.kinds:
+            stored = reader.find(change.address)
+            grain = reader.grain(stored[1]) if stored else None
+            # Nothing is left of a forgotten grain to test, so every watcher hears that it is gone.
+            if plan.admits(grain) if grain else kind == "forgotten" or not filtered:
+                room_bytes -= len(grain.blob) if grain else 0
+                if room_bytes < 0 and found:
+                    break
+                successor = change.detail.hex() if kind == "superseded" and change.detail else None
+                cursor = _cursor(reader.name, seq)
+                found.append(Change(kind, change.address.hex(), grain, successor, time_ms, cursor))
+        reached = seq
+    return Page(found, _cursor(reader.name, reached))
+
+
+class Bell:
+    """Wakes those who wait for a namespace to change."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._listeners: dict[str, set[threading.Event]] = {}
+
+    @contextmanager
+    def listen(self, namespace: str) -> Iterator[threading.Event]:
+        rung = threading.Event()
+        with self._lock:
+            self._listeners.setdefault(namespace, set()).add(rung)
+        try:
+            yield rung
+        finally:
+            with self._lock:
+                self._listeners[namespace].remove(rung)
+                if not self._listeners[namespace]:
+                    del self._listeners[namespace]
+
+    def observe(self, _index: int, transactions: Sequence[Transaction]) -> None:
+        if self._listeners:
+            self._ring({txn.name for txn in transactions if txn.changes})
+
+    def ring_all(self) -> None:
+        self._ring(set(self._listeners))
+
+    def _ring(self, namespaces: set[str]) -> None:
+        with self._lock:
+            for namespace in namespaces:
+                for rung in self._listeners.get(namespace, ()):
+                    rung.set()

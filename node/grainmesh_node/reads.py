@@ -1,0 +1,118 @@
+"""Answers the calls that change nothing, after the read barrier, for namespaces that are ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+from grainmesh_api import calls, deadlines
+from grainmesh_api.calls import Page
+from grainmesh_api.errors import Error
+from grainmesh_consensus.log import Log
+from grainmesh_node.embedding.backlog import Backlog
+from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.query import changes, listings
+from grainmesh_node.query.recall import Recaller
+from grainmesh_node.state.cell import Cell
+from grainmesh_node.state.machine import Machine
+from grainmesh_node.storage.database import Database
+from grainmesh_node.storage.namespace import NamespaceReader, latest_state
+from grainmesh_node.storage.records import NO_EMBEDDER
+from grainmesh_node.views import Views
+
+CHANGES_WAIT_S = 2.0
+
+_LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
+    calls.Get: listings.get,
+    calls.Scan: listings.scan,
+    calls.Count: listings.count,
+    calls.History: listings.history,
+    calls.Export: listings.export,
+    calls.Changes: changes.read,
+}
+
+
+class Reads:
+    def __init__(
+        self,
+        database: Database,
+        machine: Machine,
+        log: Log,
+        views: Views,
+        embedding: tuple[Embedder, Backlog] | None,
+    ) -> None:
+        self._database = database
+        self._machine = machine
+        self._log = log
+        self._views = views
+        self._backlog = embedding[1] if embedding else None
+        self._recaller = Recaller(database, machine, views.texts, views.vectors, embedding)
+        self._bell = changes.Bell()
+        machine.observers.append(self._bell.observe)
+
+    def answer(self, call: calls.Call[Any]) -> Any:
+        if not isinstance(call, calls.Read):
+            self._log.barrier()
+            return self._of_the_cell(call)
+        if not call.local:
+            self._log.barrier()
+        while cell := self._machine.cell:
+            _check_owned(cell, call)
+            # Slots may leave, and be swept, while a slow read runs.
+            try:
+                result = self._of_a_namespace(call)
+            except Error:
+                if self._has_kept_slots(cell):
+                    raise
+            else:
+                if self._has_kept_slots(cell):
+                    return result
+        return self._of_a_namespace(call)
+
+    def _has_kept_slots(self, before: Cell) -> bool:
+        now = self._machine.cell
+        return now is not None and now.handovers == before.handovers
+
+    def _of_the_cell(self, call: calls.Call[Any]) -> Any:
+        if isinstance(call, calls.ListNamespaces):
+            with self._database.read() as snapshot:
+                return listings.list_namespaces(snapshot, call)
+        model = self._machine.model
+        return calls.Description(*(model.source, model.dimensions) if model else (NO_EMBEDDER, 0))
+
+    def _of_a_namespace(self, call: Any) -> Any:
+        kind = type(call)
+        if kind is calls.Recall:
+            return self._recaller.recall(call)
+        if kind is calls.Flush:
+            return self._flush(call)
+        return self._await_changes(call) if kind is calls.Changes else self._list(call)
+
+    def _list(self, call: calls.Read[Any]) -> Any:
+        with self._database.read(call.namespace, scans=type(call) is not calls.Get) as snapshot:
+            return _LISTINGS[type(call)](NamespaceReader(snapshot, call.namespace), call)
+
+    def _await_changes(self, call: calls.Changes) -> Page[calls.Change]:
+        with self._bell.listen(call.namespace) as rung:
+            page: Page[calls.Change] = self._list(call)
+            wait_s = min(CHANGES_WAIT_S, deadlines.remaining_s() / 2)
+            if page.next_token == call.page_token and rung.wait(wait_s):
+                page = self._list(call)
+        return page
+
+    def _flush(self, call: calls.Flush) -> calls.Backlog:
+        namespace, model = call.namespace, self._machine.model
+        mark = call.mark or latest_state(self._database, namespace).seq
+        wait_s = min(call.wait_ms / 1000, deadlines.remaining_s() / 2)
+        if self._backlog and not self._backlog.wait(namespace, mark, wait_s):
+            return calls.Backlog(latest_state(self._database, namespace).pending(model), mark)
+        self._views.vectors.settle(namespace, model)
+        return calls.Backlog(0, mark)
+
+    def release_watchers(self) -> None:
+        self._bell.ring_all()
+
+
+def _check_owned(cell: Cell, call: calls.Read[Any]) -> None:
+    several = call.namespaces if isinstance(call, calls.Recall) else ()
+    for namespace in several or (call.namespace,):
+        if refusal := cell.refusal(namespace):
+            raise refusal

@@ -1,0 +1,92 @@
+"""Calls a cell: on its least busy healthy replica, and on another if that one fails."""
+
+import itertools
+import time
+from typing import Any
+
+import msgspec
+from google.protobuf.message import Message
+
+from grainmesh_api import channel, deadlines
+from grainmesh_api.channel import Channel
+from grainmesh_api.errors import PASSING, Error, Unavailable
+from grainmesh_api.v1 import cluster_pb2
+from grainmesh_node.state import commands
+from grainmesh_node.storage.records import encode
+
+_RETRY_FOR_S = 10.0
+_MAX_ATTEMPT_S = 600.0
+_SHUN_S = 1.0
+_PAUSE_S = 0.02
+
+
+class Link:
+    """A channel to a node, and how that node has been doing."""
+
+    def __init__(self, address: str, metadata: channel.Metadata = None) -> None:
+        self.channel = Channel(address, metadata)
+        self.calls: set[object] = set()
+        self.healthy = True  # until a probe says otherwise
+        self.shunned_until = 0.0
+
+    def invoke(self, method: str, request: bytes) -> bytes:
+        self.calls.add(ticket := object())
+        try:
+            return self.channel.invoke(method, request, deadlines.remaining_s(_MAX_ATTEMPT_S))
+        except Unavailable as error:
+            if error.reason in PASSING and error.reason != "ERR_WRONG_CELL":
+                self.shunned_until = time.monotonic() + _SHUN_S
+            raise
+        finally:
+            self.calls.remove(ticket)
+
+
+class CellClient:
+    def __init__(self, label: str, links: list[Link]) -> None:
+        self.label = label
+        self.links = links
+        self._turn = itertools.count()
+
+    def invoke(self, method: str, request: bytes, retry_for_s: float = _RETRY_FOR_S) -> bytes:
+        """The request must be safe to send twice."""
+        give_up_at = time.monotonic() + retry_for_s
+        while True:
+            failures: list[Error] = []
+            for link in self._by_preference():
+                try:
+                    return link.invoke(method, request)
+                except Error as error:
+                    of_replica = isinstance(error, Unavailable) or error.reason == "ERR_INTEGRITY"
+                    if not of_replica or error.reason in ("ERR_WRONG_CELL", "ERR_ADOPTING"):
+                        raise
+                    failures.append(error)
+                if not deadlines.remaining_s():
+                    break
+            lasting = [
+                e for e in failures if e.reason not in PASSING or e.reason == "ERR_OVERLOADED"
+            ]
+            if lasting:
+                raise lasting[0]
+            if time.monotonic() >= give_up_at or deadlines.remaining_s() <= _PAUSE_S:
+                telling = min(failures, key=lambda error: error.reason != "ERR_NO_QUORUM")
+                raise self.unavailable(telling.cause)
+            time.sleep(_PAUSE_S)
+
+    def unavailable(self, cause: str) -> Unavailable:
+        return Unavailable(f"{self.label} is unavailable: {cause}", reason="ERR_CELL_DOWN")
+
+    def _by_preference(self) -> list[Link]:
+        links, now = self.links, time.monotonic()
+        turn = next(self._turn) % len(links)
+        return sorted(
+            links[turn:] + links[:turn],
+            key=lambda link: (not link.healthy, link.shunned_until > now, len(link.calls)),
+        )
+
+    def ask(self, method: str, request: Message, retry_for_s: float = _RETRY_FOR_S) -> Any:
+        reply = self.invoke(method, request.SerializeToString(), retry_for_s)
+        return channel.reply_of(method, reply)
+
+    def propose(self, operation: commands.CellOperation, retry_for_s: float = _RETRY_FOR_S) -> Any:
+        request = cluster_pb2.ProposeRequest(operation=encode(operation))
+        return msgspec.msgpack.decode(self.ask("Propose", request, retry_for_s).result)

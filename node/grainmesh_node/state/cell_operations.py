@@ -1,0 +1,72 @@
+"""The operations on a cell as a whole. Each checks before it changes, and is harmless twice."""
+
+from typing import Any
+
+from grainmesh_api.errors import Conflict
+from grainmesh_api.slots import SLOTS
+from grainmesh_consensus.log import Refused
+from grainmesh_node.state import adoption, commands, moves
+from grainmesh_node.state.cell import SUPPORTED_FEATURE, Cell
+from grainmesh_node.state.effects import Effects
+from grainmesh_node.storage import keys
+from grainmesh_node.storage.records import Model
+
+
+def run(effects: Effects, operation: commands.CellOperation) -> Any:
+    if isinstance(operation, commands.SetModel):
+        return _set_model(effects, operation)
+    if isinstance(operation, commands.Found):
+        if effects.cell is None:
+            owned = bytes([operation.number == 0]) * SLOTS
+            effects.cell = Cell(operation.number, operation.feature, owned)
+        check_feature(effects.cell)
+        return None
+    if effects.cell is None:
+        raise Conflict("this store is not a cell of a cluster")
+    return _OPERATIONS[type(operation)](effects, effects.cell, operation)
+
+
+def check_feature(cell: Cell | None) -> None:
+    if cell and cell.feature > SUPPORTED_FEATURE:
+        raise Refused(
+            f"the cell runs feature version {cell.feature}, and this release has only "
+            f"{SUPPORTED_FEATURE}; upgrade this node"
+        )
+
+
+def _set_model(effects: Effects, operation: commands.SetModel) -> Model | None:
+    if operation.replaces == (effects.model.id if effects.model else None):
+        effects.model = operation.model
+    return effects.model
+
+
+def _raise_feature(effects: Effects, cell: Cell, operation: commands.RaiseFeature) -> None:
+    effects.change_cell(feature=max(cell.feature, operation.feature))
+    check_feature(effects.cell)
+
+
+def _put_catalog(effects: Effects, cell: Cell, operation: commands.PutCatalog) -> bool:
+    """Cell 0 takes only the very next version, which orders all changes. Others take any newer."""
+    version = int.from_bytes((effects.get(keys.CATALOG) or b"")[:8])
+    taken = operation.version == version + 1 if cell.number == 0 else operation.version > version
+    if taken:
+        effects.writes[keys.CATALOG] = operation.version.to_bytes(8) + operation.catalog
+    return taken
+
+
+def _mark(effects: Effects, _cell: Cell, operation: commands.Mark) -> None:
+    effects.change_cell(mark=operation.token)
+
+
+_OPERATIONS: dict[type, Any] = {
+    commands.RaiseFeature: _raise_feature,
+    commands.PutCatalog: _put_catalog,
+    commands.Mark: _mark,
+    commands.Leave: moves.leave,
+    commands.Fence: moves.fence,
+    commands.Sweep: moves.sweep,
+    commands.Arrive: moves.arrive,
+    commands.Load: moves.load,
+    commands.Admit: adoption.admit,
+    commands.Fill: adoption.fill,
+}
