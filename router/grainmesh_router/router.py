@@ -1,69 +1,173 @@
 """Forwards each request, unparsed, to the cell that owns its namespace's slot."""
 
-import unicodedata
-from collections.abc import Sequence
+import itertools
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
-from grainmesh_api import codec, merging, messages
-from grainmesh_api.errors import Error, InvalidArgument
-from grainmesh_api.slots import SLOTS, slot_of
+from grainmesh_api import calls, codec, deadlines, limits, merging, messages, request_ids
+from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.slots import first_slot, slot_of
 from grainmesh_api.v1 import service_pb2 as pb
-from grainmesh_api.values import DEFAULT_NAMESPACE
-from grainmesh_node.rpc.server import Invoke
+from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace
+from grainmesh_router.topology import Topology
 
+T = TypeVar("T")
+R = TypeVar("R")
 
-def slot_of_request(method: str, request: bytes) -> int:
-    namespace = messages.parse(pb.Routed, request).namespace
-    if not namespace and method == "PutBlob":
-        namespace = codec.check_blob(messages.parse(pb.PutBlobRequest, request).blob) or ""
-    return slot_of(unicodedata.normalize("NFC", namespace or DEFAULT_NAMESPACE))
+_WRITES = merging.WRITES | {"Import"}
+_MAX_MARGIN_S = 0.25
+_HANDOVER_PATIENCE_S = 10.0
 
 
 class Router:
-    """Each cell owns an equal run of slots."""
-
-    def __init__(self, cells: Sequence[Invoke]) -> None:
-        self._cells = cells
+    def __init__(self, topology: Topology) -> None:
+        self._topology = topology
+        self._helpers = ThreadPoolExecutor(256, "grainmesh-fan-out")
 
     def invoke(self, method: str, request: bytes) -> bytes:
-        if len(self._cells) == 1 or method == "Describe":
-            return self._cells[0](method, request)
-        if method == "Merge":
-            return self._merge(merging.read_request(request))
-        if method == "ListNamespaces":
-            return self._list_namespaces(messages.parse(pb.ListNamespacesRequest, request))
-        return self._cells[self._owner(method, request)](method, request)
+        # Stopping a little early lets the caller hear why, instead of only timing out.
+        left_s = deadlines.remaining_s()
+        with deadlines.within(left_s - min(left_s / 8, _MAX_MARGIN_S)):
+            if method == "Merge":
+                return self._merge(merging.read_request(request))
+            if method == "Describe":
+                return self._describe(request)
+            if method == "ListNamespaces":
+                return self._forward(_listed_slot(request), method, request)
+            routed = messages.parse(pb.Routed, request)
+            if method == "Recall" and routed.namespaces:
+                return self._recall_across(messages.parse(pb.RecallRequest, request))
+            needs_quorum = routed.consistency != pb.CONSISTENCY_LOCAL
+            return self._forward(*_addressed(method, request, routed), needs_quorum)
 
-    def _owner(self, method: str, request: bytes) -> int:
-        return slot_of_request(method, request) * len(self._cells) // SLOTS
+    def _forward(self, slot: int, method: str, request: bytes, needs_quorum: bool = True) -> bytes:
+        topology = self._topology
+        return _through_handover(
+            lambda attempt: topology.invoke(
+                topology.owner(slot, attempt), method, request, needs_quorum
+            )
+        )
+
+    def _each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Runs the work for all items at once, under this call's deadline."""
+        first, *others = items
+        until = time.monotonic() + deadlines.remaining_s()
+
+        def timed(item: T) -> R:
+            deadlines.start(until - time.monotonic())
+            return work(item)
+
+        futures = [self._helpers.submit(timed, item) for item in others]
+        return [work(first), *(future.result() for future in futures)]
 
     def _merge(self, merged: list[merging.Request]) -> bytes:
         outcomes: list[merging.Outcome] = [None] * len(merged)
-        shares: dict[int, list[int]] = {}
+        shares: dict[int, dict[int, tuple[int, str, bytes]]] = {}
         for position, (method, request) in enumerate(merged):
             try:
-                shares.setdefault(self._owner(method, request), []).append(position)
+                call = _addressed(method, request, messages.parse(pb.Routed, request))
+                shares.setdefault(self._topology.owner(call[0], 0), {})[position] = call
             except Error as error:
                 outcomes[position] = error
-        for cell, positions in shares.items():
-            share = merging.write_request(merged[position] for position in positions)
+
+        def send(cell: int) -> None:
+            share = shares[cell]
+            answers: list[merging.Outcome]
             try:
-                answers = merging.read_reply(self._cells[cell]("Merge", share))
+                request = merging.write_request(call[1:] for call in share.values())
+                answers = merging.read_reply(self._topology.invoke(cell, "Merge", request))
             except Error as error:
-                answers = [error] * len(positions)
-            for position, answer in zip(positions, answers, strict=True):
-                outcomes[position] = answer
+                answers = [error] * len(share)
+            for (position, call), answer in zip(share.items(), answers, strict=True):
+                try:
+                    moved = isinstance(answer, Error) and answer.reason == "ERR_WRONG_CELL"
+                    outcomes[position] = self._forward(*call) if moved else answer
+                except Error as error:
+                    outcomes[position] = error
+
+        if shares:
+            self._each(send, shares)
         return merging.write_reply(outcomes)
 
-    def _list_namespaces(self, request: pb.ListNamespacesRequest) -> bytes:
-        """Pages through the cells in turn. A token is a cell's number and its own token."""
-        number, _, token = (request.page_token or "0:").partition(":")
-        if number not in map(str, range(len(self._cells))):
-            raise InvalidArgument("is not a token that this call returned", field="page_token")
-        cell = int(number)
-        asked = pb.ListNamespacesRequest(page_token=token).SerializeToString()
-        reply = pb.ListNamespacesResponse.FromString(self._cells[cell]("ListNamespaces", asked))
-        if reply.next_page_token:
-            reply.next_page_token = f"{cell}:{reply.next_page_token}"
-        elif cell + 1 < len(self._cells):
-            reply.next_page_token = f"{cell + 1}:"
-        return reply.SerializeToString()
+    def _describe(self, request: bytes) -> bytes:
+        """Cell 0 sets the model, and any other cell that has one has the same."""
+        *others, last = self._topology.cells()
+        for cell in others:
+            try:
+                with deadlines.within(1.0):
+                    return self._topology.invoke(cell, "Describe", request)
+            except Unavailable:
+                continue
+        return self._topology.invoke(last, "Describe", request)
+
+    def _recall_across(self, request: pb.RecallRequest) -> bytes:
+        """Any cell that fails fails the call, since part of the hits would look like all."""
+        namespaces = calls.check_namespaces(request.namespace, request.namespaces)
+        needs_quorum = request.consistency != pb.CONSISTENCY_LOCAL
+
+        def ask(share: tuple[int, list[str]]) -> pb.RecallResponse:
+            part = pb.RecallRequest.FromString(request.SerializeToString())
+            part.namespaces[:] = share[1]
+            reply = self._topology.invoke(
+                share[0], "Recall", part.SerializeToString(), needs_quorum
+            )
+            return pb.RecallResponse.FromString(reply)
+
+        def fan_out(attempt: int) -> list[pb.RecallResponse]:
+            shares: dict[int, list[str]] = {}
+            for namespace in namespaces:
+                cell = self._topology.owner(slot_of(namespace), attempt)
+                shares.setdefault(cell, []).append(namespace)
+            return self._each(ask, shares.items())
+
+        replies = _through_handover(fan_out)
+        hits = [hit for reply in replies for hit in reply.hits]
+        hits.sort(key=lambda hit: calls.rank(hit.score, hit.created_ms, hit.namespace))
+        merged = pb.RecallResponse(
+            hits=hits[: request.k or 10], pending=sum(r.pending for r in replies)
+        )
+        room_bytes = limits.MAX_REPLY_BYTES
+        for rank, hit in enumerate(merged.hits):
+            room_bytes -= hit.grain.ByteSize()
+            if room_bytes < 0 and rank:
+                hit.grain.ClearField("form")
+        return merged.SerializeToString()
+
+    def close(self) -> None:
+        self._helpers.shutdown(wait=False)
+
+
+def _through_handover(attempt: Callable[[int], R]) -> R:
+    """Tries until the slot's owner is found. Between a fence and an activation there is none."""
+    give_up_at = time.monotonic() + _HANDOVER_PATIENCE_S
+    for number in itertools.count():
+        try:
+            return attempt(number)
+        except Unavailable as error:
+            pause_s = min(0.005 * number, 0.05)
+            if error.reason != "ERR_WRONG_CELL":
+                raise
+            if time.monotonic() > give_up_at or deadlines.remaining_s() <= pause_s + 0.01:
+                cause = "the namespace is moving to another cell, and the move has not finished"
+                raise Unavailable(cause, reason="ERR_CELL_DOWN") from None
+        time.sleep(pause_s)
+    raise AssertionError
+
+
+def _addressed(method: str, request: bytes, routed: pb.Routed) -> tuple[int, str, bytes]:
+    """The request's slot, and the request with an id that makes it safe to send again."""
+    namespace = routed.namespace
+    if not namespace and method == "PutBlob":
+        namespace = codec.check_blob(messages.parse(pb.PutBlobRequest, request).blob) or ""
+    if method in _WRITES and not routed.request_id:
+        # Protobuf reads two messages in a row as one, so this sets the field.
+        request += pb.Routed(request_id=request_ids.mint().hex()).SerializeToString()
+    return slot_of(check_namespace(namespace or DEFAULT_NAMESPACE)), method, request
+
+
+def _listed_slot(request: bytes) -> int:
+    """A page of namespaces starts at a key, and ends where the slots of that key's cell do."""
+    token = messages.parse(pb.ListNamespacesRequest, request).page_token
+    return first_slot(messages.read_token(token))

@@ -1,0 +1,1 @@
+"""Looking after a running cluster, through the ClusterService of its nodes."""

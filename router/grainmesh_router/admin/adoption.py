@@ -1,0 +1,120 @@
+"""Copies an embedded store's namespaces into a cluster key by key, so nothing of them is lost."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.slots import slot_of
+from grainmesh_node.cell.mover import PAGE_BYTES
+from grainmesh_node.rpc.cell_client import CellClient
+from grainmesh_node.rpc.cells import Cells
+from grainmesh_node.state import commands
+from grainmesh_node.storage import keys, records, touched
+from grainmesh_node.storage.database import Database, Snapshot
+from grainmesh_node.storage.folder import DataFolder
+from grainmesh_node.storage.namespace import NamespaceReader, namespaces
+from grainmesh_node.storage.records import Model, NamespaceState
+
+_NAMESPACES_AT_ONCE = 200
+
+
+class Adopted(msgspec.Struct):
+    namespaces: int = 0
+    grains: int = 0
+    already_there: int = 0
+
+
+def adopt(cells: Cells, path: Path, progress: Callable[[int, int], object]) -> Adopted:
+    """`progress` gets the grains done and their total. The folder's data is left as it is."""
+    if not (path / "rocksdb").is_dir():
+        raise InvalidArgument(f"{path} is not a data folder")
+    cells.refresh()
+    with (
+        closing(DataFolder(path)) as folder,
+        closing(Database(folder.rocksdb)) as database,
+        database.read() as snapshot,
+    ):
+        if snapshot.get(keys.CELL):
+            raise InvalidArgument(f"{path} is a replica's folder, not an embedded store's")
+        states = {r.name: state for r in namespaces(snapshot) if (state := r.load_state()).seq}
+        groups = list(_groups(cells, states))
+        # A clash anywhere stops the whole adoption before anything is written.
+        for client, heads in groups:
+            client.propose(commands.Admit(heads, None, only_check=True))
+        own_model, model = _agree_on_model(cells, snapshot)
+        adopted, total, done = Adopted(), sum(state.total for state in states.values()), 0
+        clock_ms = touched.number_at(snapshot, keys.CLOCK)
+        for client, heads in groups:
+            absent = client.propose(commands.Admit(heads, model, only_check=False))
+            closed = {name: heads[name][1] for name in absent}
+            done += sum(states[name].total for name in heads if name not in closed)
+            for page, grains in _pages(snapshot, absent, own_model, model):
+                client.propose(commands.Fill(closed, page, clock_ms))
+                progress(done := done + grains, total)
+            adopted.namespaces += len(absent)
+            adopted.already_there += len(heads) - len(absent)
+            adopted.grains += sum(states[name].total for name in absent)
+        return adopted
+
+
+def _groups(
+    cells: Cells, states: dict[str, NamespaceState]
+) -> Iterator[tuple[CellClient, dict[str, tuple[int, bytes]]]]:
+    for cell in sorted(cells.catalog.cells):
+        names = (name for name in states if cells.catalog.owners[slot_of(name)] == cell)
+        while group := list(islice(names, _NAMESPACES_AT_ONCE)):
+            yield (
+                cells.client(cell),
+                {name: (states[name].seq, states[name].head) for name in group},
+            )
+
+
+def _agree_on_model(cells: Cells, snapshot: Snapshot) -> tuple[Model | None, Model | None]:
+    """The folder's model, and the same model under the id that the cluster has for it."""
+    stored = snapshot.get(keys.MODEL)
+    if stored is None:
+        return None, None
+    own = records.decode_model(stored)
+    theirs = msgspec.convert(cells.client(0).propose(commands.SetModel(None, own)), Model)
+    if (theirs.identity, theirs.dimensions) != (own.identity, own.dimensions):
+        raise InvalidArgument(
+            f"the folder's vectors are from {own.source} ({own.dimensions} dimensions) and the "
+            f"cluster's from {theirs.source} ({theirs.dimensions}); run `grainmesh reindex --data "
+            f"FOLDER --embedder {theirs.source}` first",
+            reason="ERR_MODEL_MISMATCH",
+        )
+    return own, theirs
+
+
+def _pages(
+    snapshot: Snapshot, names: list[str], own: Model | None, model: Model | None
+) -> Iterator[tuple[dict[bytes, bytes | None], int]]:
+    """Pages of keys, each with the number of grains in it."""
+
+    def renamed(model_id: bytes) -> bytes:
+        return model.id if own and model and model_id == own.id else b"stale"
+
+    page: dict[bytes, bytes | None] = {}
+    size_bytes = grains = 0
+    for name in names:
+        reader = NamespaceReader(snapshot, name)
+        for suffix, value in snapshot.items(reader.prefix, keys.after(keys.STATE)):
+            if suffix[:1] == keys.VECTORS:
+                vectors = records.decode_vectors(value)
+                value = records.encode(
+                    msgspec.structs.replace(vectors, model=renamed(vectors.model))
+                )
+            page[reader.prefix + suffix] = value
+            grains += suffix[:1] == keys.RECORD
+            if (size_bytes := size_bytes + len(reader.prefix + suffix) + len(value)) >= PAGE_BYTES:
+                yield page, grains
+                page, size_bytes, grains = {}, 0, 0
+        state = reader.load_state()
+        state.model = renamed(state.model)
+        page[reader.prefix + keys.STATE] = records.encode(state)
+    if page:
+        yield page, grains

@@ -1,0 +1,237 @@
+"""Runs the cluster that a folder's layout describes, and follows changes to that layout."""
+
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import filelock
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from grainmesh_api import channel
+from grainmesh_api.addresses import Address
+from grainmesh_api.errors import Error, InvalidArgument, Unavailable
+from grainmesh_consensus.etcd import member
+from grainmesh_node.rpc.cells import Cells
+from grainmesh_router.admin import balancing
+from grainmesh_router.admin.status import cluster_status
+from grainmesh_router.local import layout as layouts
+from grainmesh_router.local.layout import Layout
+from grainmesh_router.local.processes import GRAINMESH, Key, Processes, replica_arguments
+
+ROUTER = Key("router")
+
+_POLL_S = 0.1
+_STRAGGLER_PATIENCE_S = 15.0
+
+
+@dataclass(frozen=True)
+class Options:
+    cells: int | None = None  # of a new cluster: 2
+    replicas: int | None = None  # of a new cluster: 3
+    host: str = "127.0.0.1"
+    port: int = 7410
+    node_arguments: Sequence[str] = ()
+
+
+def run_lock(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder / "cluster.lock", blocking=False, thread_local=False)
+
+
+def is_up(folder: Path) -> bool:
+    try:
+        with run_lock(folder):
+            return False
+    except filelock.Timeout:
+        return True
+
+
+class LocalCluster:
+    """A context manager. It never restarts a process by itself, so that faults can be tried."""
+
+    def __init__(
+        self, folder: Path, options: Options, say: Callable[[str], object] = lambda _: None
+    ) -> None:
+        member.executable()
+        self.folder = folder.expanduser().resolve()
+        self.address = _claim_port(Address(options.host, options.port))
+        self._options = options
+        self._say = say
+        self._mourned: set[int] = set()
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = run_lock(self.folder)
+        try:
+            self._lock.acquire(timeout=1.0, blocking=True)
+        except filelock.Timeout:
+            raise Unavailable(f"the cluster in {self.folder} is already up") from None
+        try:
+            self.layout = self._prepare_layout()
+        except BaseException:
+            self._lock.release()
+            raise
+        self.processes = Processes(self.folder)
+        self.cells = Cells(self.layout.nodes(), self.layout.cluster)
+
+    def _prepare_layout(self) -> Layout:
+        options = self._options
+        if not (self.folder / layouts.FILE).exists():
+            if (self.folder / "rocksdb").exists() or any(self.folder.glob("cell-*")):
+                raise InvalidArgument(
+                    f"{self.folder} holds data but no {layouts.FILE}. Start the cluster in a new "
+                    "folder; `grainmesh cluster adopt` brings an embedded store into it"
+                )
+            layout = layouts.new_layout(options.cells or 2, options.replicas or 3)
+            layouts.write_json(self.folder / layouts.FILE, layout)
+        layout = layouts.load(self.folder)
+        sizes = {len(cell.replicas) for cell in layout.cells.values()}
+        if options.cells not in (None, len(layout.cells)) or options.replicas not in (None, *sizes):
+            self._say(
+                f"keeping the {len(layout.cells)} cells that this cluster has, and their replicas; "
+                "`grainmesh cluster add-cell` and `add-replica` change those"
+            )
+        return layout
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.cells.close()
+            self.processes.stop(list(self.processes.children))
+        finally:
+            self._lock.release()
+
+    def keys(self) -> list[Key]:
+        return [
+            Key(role, number, replica)
+            for role in ("etcd", "node")
+            for number, cell in self.layout.cells.items()
+            for replica in cell.replicas
+        ]
+
+    def start(self, key: Key, program: Sequence[str] = GRAINMESH) -> None:
+        """Starts one process of the layout, or the router."""
+        if key.cell is None or key.replica is None:
+            address = Address.parse(self.address)
+            where = [f"--host={address.host}", f"--port={address.port}"]
+            nodes = f"--nodes={','.join(self.layout.nodes())}"
+            return self.processes.start(key, self.address, [*program, "router", nodes, *where])
+        config = self.layout.config(self.folder, key.cell, key.replica)
+        if key.role == "etcd":
+            return self.processes.start_member(key, config)
+        arguments = [*replica_arguments(config), f"--join={','.join(config.join)}"]
+        command = [*program, "node", *arguments, *self._options.node_arguments]
+        return self.processes.start(key, str(config.address), command)
+
+    def up(self) -> None:
+        """Starts everything, and returns when the router serves every slot."""
+        self.processes.end_leftovers()
+        for key in self.keys():
+            self.start(key)
+        self._await(self._cells_serve)
+        if self._mark_founded() and not self.cells.catalog.last_epoch:
+            balancing.rebalance(self.cells)
+            self._await(lambda: not cluster_status(self.cells, sizes=False).moves)
+        self.start(ROUTER)
+        self._await(self._router_serves)
+        with layouts.editing(self.folder) as layout:
+            layout.router = self.address
+
+    def _cells_serve(self) -> bool:
+        """A replica that is slow to come back does not keep the others from being used."""
+        cells = {cell.cell: cell for cell in cluster_status(self.cells, sizes=False).cells}
+        patient = time.monotonic() - self._waiting_since < _STRAGGLER_PATIENCE_S
+        for number, wanted in self.layout.cells.items():
+            cell = cells.get(number)
+            if cell is None or not any(replica.state == "serving" for replica in cell.replicas):
+                return False
+            whole = cell.healthy and len(cell.replicas) == len(wanted.replicas)
+            if not whole and (patient or not wanted.founded):
+                return False
+        return True
+
+    def _router_serves(self) -> bool:
+        with (
+            grpc.insecure_channel(self.address, channel.OPTIONS) as to_router,
+            suppress(grpc.RpcError),
+        ):
+            reply = health_pb2_grpc.HealthStub(to_router).Check(health_pb2.HealthCheckRequest(), 2)
+            return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
+        return False
+
+    def _await(self, reached: Callable[[], bool]) -> None:
+        self._waiting_since = said_at = time.monotonic()
+        while True:
+            with suppress(Unavailable):
+                if reached():
+                    return
+            for key, child in self.processes.children.items():
+                if child.poll() is not None:
+                    raise Error(f"{key} stopped while starting: {self._last_words(key)}")
+            if time.monotonic() - said_at > _STRAGGLER_PATIENCE_S:
+                said_at = time.monotonic()
+                self._say(
+                    f"still starting; the logs are in {self.folder / 'logs'}. If most of a cell's "
+                    "data is gone, stop this and run `grainmesh cluster recover`"
+                )
+            time.sleep(_POLL_S)
+
+    def _last_words(self, key: Key) -> str:
+        path = self.processes.log_path(key)
+        with path.open("rb") as log:
+            log.seek(max(path.stat().st_size - 2000, 0))
+            lines = log.read().decode(errors="replace").strip().splitlines()
+        return f"{lines[-1] if lines else 'it said nothing'} (in {path})"
+
+    def _mark_founded(self) -> bool:
+        """A cell that the catalog lists whole never founds again. Tells whether any was new."""
+        listed = self.cells.catalog.cells
+        new = [
+            number
+            for number, cell in self.layout.cells.items()
+            if not cell.founded
+            and number in listed
+            and len(listed[number].replicas) >= len(cell.replicas)
+        ]
+        if new:
+            with layouts.editing(self.folder) as layout:
+                for number in new:
+                    layout.cells[number].founded = self.layout.cells[number].founded = True
+        return bool(new)
+
+    def follow_layout(self) -> None:
+        """Starts what was added to the layout, stops what was taken out, and reports deaths."""
+        starts, self.layout = self.layout.starts, layouts.load(self.folder)
+        wanted = [*self.keys(), ROUTER]
+        if unwanted := [
+            key for key in self.processes.children if key not in wanted and key.role != "router"
+        ]:
+            self.processes.stop(unwanted)
+        for key in wanted:
+            child = self.processes.children.get(key)
+            if child is None or (self.layout.starts != starts and child.poll() is not None):
+                self.start(key)
+                self._say(f"started {key}")
+            elif child.poll() is not None and child.pid not in self._mourned:
+                self._mourned.add(child.pid)
+                self._say(f"{key} has stopped; `grainmesh cluster start` starts it again")
+        if not all(cell.founded for cell in self.layout.cells.values()):
+            with suppress(Unavailable):
+                self.cells.refresh()
+                self._mark_founded()
+
+
+def _claim_port(address: Address) -> str:
+    """The router starts last, so a busy port is looked for first."""
+    bound = address.loopback()
+    try:
+        family = socket.AF_INET6 if ":" in bound.host else socket.AF_INET
+        with socket.create_server(bound, family=family) as probe:
+            return str(Address(bound.host, probe.getsockname()[1]))
+    except OSError as error:
+        cause = f"cannot listen on {bound} ({error.strerror}); choose another port with --port"
+        raise Unavailable(cause, reason="ERR_PORT") from None

@@ -1,0 +1,40 @@
+"""Runs a router for a cluster: what `grainmesh router` does."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.messages import SERVICE
+from grainmesh_api.v1 import cluster_pb2
+from grainmesh_node.routine import Routine
+from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Server
+from grainmesh_router.router import Router
+from grainmesh_router.topology import Cluster
+
+
+@contextmanager
+def serve_router(
+    nodes: Sequence[str], host: str, port: int, max_calls: int = DEFAULT_MAX_CALLS
+) -> Iterator[str]:
+    """Serves the cluster that those nodes are in, and gives the address."""
+    server = Server(host, port, max_calls)
+    with ExitStack() as stack:
+        stack.callback(server.stop)
+        cluster = Cluster(nodes, max_calls)
+        stack.callback(cluster.close)
+        router = Router(cluster)
+        stack.callback(router.close)
+
+        def invoke(method: str, request: bytes) -> bytes:
+            if method in SERVICE.methods_by_name:
+                return router.invoke(method, request)
+            if method == "GetCatalog":
+                return cluster_pb2.GetCatalogResponse(catalog=cluster.catalog()).SerializeToString()
+            raise InvalidArgument(f"{method} is a method of nodes, and this is a router")
+
+        server.start(invoke, serving=False)
+        stack.callback(server.stop)  # again, so that calls drain before the channels close
+        health = Routine("ready", 0.25, lambda: server.report(cluster.ready))
+        stack.callback(health.close)
+        health.start()
+        yield server.address

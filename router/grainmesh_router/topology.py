@@ -1,0 +1,140 @@
+"""Which cell a router sends a slot's calls to, and whether that cell is worth calling."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Protocol
+
+from grainmesh_api import channel
+from grainmesh_api.errors import Error, Overloaded
+from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_node.routine import Routine
+from grainmesh_node.rpc.cell_client import Link
+from grainmesh_node.rpc.cells import Cells
+from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Invoke
+
+_PROBE_EVERY_S = 0.5
+_PROBE_TIMEOUT_S = 2.0
+# Longer than an election. Past this, calls fail at once, and so hold up none for other cells.
+_GIVE_UP_AFTER_S = 3.0
+
+
+class Topology(Protocol):
+    def owner(self, slot: int, attempt: int) -> int:
+        """The cell to try, after `attempt` cells have said that the slot is not theirs."""
+
+    def cells(self) -> list[int]: ...
+
+    def invoke(
+        self, cell: int, method: str, request: bytes, needs_quorum: bool = True
+    ) -> bytes: ...
+
+
+class OneNode:
+    """A node in the router's own process, which has every slot."""
+
+    def __init__(self, invoke: Invoke) -> None:
+        self._invoke = invoke
+
+    def owner(self, slot: int, attempt: int) -> int:
+        return 0
+
+    def cells(self) -> list[int]:
+        return [0]
+
+    def invoke(self, cell: int, method: str, request: bytes, needs_quorum: bool = True) -> bytes:
+        return self._invoke(method, request)
+
+
+class Cluster:
+    """Probes every node, which also brings news of the catalog from whichever cell has it."""
+
+    def __init__(
+        self,
+        seeds: Sequence[str],
+        max_calls: int = DEFAULT_MAX_CALLS,
+        metadata: channel.Metadata = None,
+    ) -> None:
+        self._cells = Cells(seeds, metadata=metadata)
+        self._max_calls = max_calls
+        self._calls: dict[int, set[object]] = {}
+        self._down: dict[int, tuple[float, str]] = {}  # since when, and why
+        self._probers = ThreadPoolExecutor(16, "grainmesh-probe")
+        self._probing = Routine("probes", _PROBE_EVERY_S, self._probe_all)
+        self._probing.start()
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._cells.catalog.version)
+
+    def catalog(self) -> pb.Catalog:
+        if not self.ready:
+            self._cells.refresh()
+        return self._cells.catalog
+
+    def owner(self, slot: int, attempt: int) -> int:
+        catalog = self.catalog()
+        if attempt:
+            self._probing.wake()
+            # Between its activation and the catalog's flip, a slot is already at its target.
+            targets = [move.target for move in catalog.moves if slot in move.slots]
+            choices = [catalog.owners[slot], *targets[:1]]
+            return choices[attempt % len(choices)]
+        return catalog.owners[slot]
+
+    def cells(self) -> list[int]:
+        return sorted(self.catalog().cells)
+
+    def invoke(self, cell: int, method: str, request: bytes, needs_quorum: bool = True) -> bytes:
+        client = self._cells.client(cell)
+        down = self._down.get(cell)
+        if down and needs_quorum and time.monotonic() - down[0] > _GIVE_UP_AFTER_S:
+            raise client.unavailable(down[1])
+        if method == "Changes":  # it only waits, and the server bounds the number of watchers
+            return client.invoke(method, request)
+        calls = self._calls.setdefault(cell, set())
+        # A cell that hangs must leave room for calls to the others.
+        if len(calls) >= self._max_calls * (1 if len(self._calls) == 1 else 0.75):
+            raise Overloaded(f"cell {cell} has too many calls waiting")
+        calls.add(ticket := object())
+        try:
+            return client.invoke(method, request)
+        finally:
+            calls.remove(ticket)
+
+    def _probe_all(self) -> None:
+        catalog = self.catalog()
+        probes = {
+            number: [
+                self._probers.submit(self._probe, link) for link in self._cells.client(number).links
+            ]
+            for number in catalog.cells
+        }
+        for number, futures in probes.items():
+            problems = [future.result() for future in futures]
+            if all(problems):
+                since = self._down.get(number, (time.monotonic(),))[0]
+                self._down[number] = since, "; ".join(problems)
+            else:
+                self._down.pop(number, None)
+
+    def _probe(self, link: Link) -> str:
+        """Why the node cannot serve, or nothing."""
+        try:
+            status = link.channel.ask("GetStatus", pb.GetStatusRequest(), _PROBE_TIMEOUT_S)
+        except Error:
+            link.healthy = False
+            return f"{link.channel.address} does not answer"
+        link.healthy = status.state == "serving"
+        if status.catalog_version > self._cells.catalog.version:
+            with suppress(Error):
+                request = pb.GetCatalogRequest()
+                self._cells.take(link.channel.ask("GetCatalog", request, _PROBE_TIMEOUT_S).catalog)
+        return "" if status.state in ("serving", "behind") else f"{status.name}: {status.state}"
+
+    def close(self) -> None:
+        self._probing.stop()
+        self._cells.close()
+        self._probing.close()
+        self._probers.shutdown()
