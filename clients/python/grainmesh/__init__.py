@@ -7,15 +7,24 @@ server. Both give a `Client`; `grainmesh.aio` has the same for asyncio.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from grainmesh_api.errors import Conflict, Denied, Error, InvalidArgument, NotFound, Unavailable
+from grainmesh_api.errors import (
+    Conflict,
+    Denied,
+    Error,
+    InvalidArgument,
+    NotFound,
+    Overloaded,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     from grainmesh import aio
     from grainmesh.client import Client, connect, open
-    from grainmesh_api.calls import Hit, Hits, Namespace
+    from grainmesh_api.calls import Change, Hit, Hits, Namespace
     from grainmesh_api.grain import Grain
 
 __all__ = [
+    "Change",
     "Client",
     "Conflict",
     "Denied",
@@ -26,6 +35,7 @@ __all__ = [
     "InvalidArgument",
     "Namespace",
     "NotFound",
+    "Overloaded",
     "Unavailable",
     "aio",
     "connect",
@@ -35,7 +45,7 @@ __all__ = [
 # Loaded on first use, so that the command line starts without protobuf, gRPC or NumPy.
 _HOMES = {
     **dict.fromkeys(("Client", "connect", "open"), "grainmesh.client"),
-    **dict.fromkeys(("Hit", "Hits", "Namespace"), "grainmesh_api.calls"),
+    **dict.fromkeys(("Change", "Hit", "Hits", "Namespace"), "grainmesh_api.calls"),
     "Grain": "grainmesh_api.grain",
 }
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 from grainmesh import client, operations
@@ -64,6 +64,7 @@ class Client:
     history = _awaitable(operations.history)
     recall = _awaitable(operations.recall)
     scan = _paged(operations.scan)
+    watch = _paged(operations.watch)
     count = _awaitable(operations.count)
     namespaces = _awaitable(operations.namespaces)
     flush = _awaitable(operations.flush)
@@ -104,7 +105,7 @@ def open(
 
 
 def connect(
-    address: str = client.DEFAULT_ADDRESS,
+    address: str | Sequence[str] = client.DEFAULT_ADDRESS,
     token: str | None = None,
     *,
     timeout: float = client.DEFAULT_TIMEOUT_S,

@@ -2,12 +2,12 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 from grainmesh import operations
 from grainmesh.operations import Steps, as_method
-from grainmesh_api.calls import Call, Page
+from grainmesh_api.calls import NOW, Call, Changes, Page
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,14 +38,17 @@ def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["Client"
 def _paged(
     operation: Callable[P, Call[Page[R]]],
 ) -> Callable[Concatenate["Client", P], Iterator[R]]:
-    def items(client: "Client", call: Call[Page[R]] | None) -> Iterator[R]:
+    def items(client: "Client", call: Call[Page[R]] | None, page: Page[R] | None) -> Iterator[R]:
         while call:
-            page = client._backend.call(call)
+            page = page or client._backend.call(call)
             yield from page.items
-            call = operations.next_page(call, page)
+            call, page = operations.next_page(call, page), None
 
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
-        return items(self, operation(*args, **kwargs))
+        call = operation(*args, **kwargs)
+        # "Now" is the time of this call, not that of the first read from the iterator.
+        from_now = isinstance(call, Changes) and call.page_token == NOW
+        return items(self, call, self._backend.call(call) if from_now else None)
 
     return as_method(operation, method)
 
@@ -68,6 +71,7 @@ class Client:
     history = _blocking(operations.history)
     recall = _blocking(operations.recall)
     scan = _paged(operations.scan)
+    watch = _paged(operations.watch)
     count = _blocking(operations.count)
     namespaces = _blocking(operations.namespaces)
     flush = _blocking(operations.flush)
@@ -100,9 +104,16 @@ def open(
 
 
 def connect(
-    address: str = DEFAULT_ADDRESS, token: str | None = None, *, timeout: float = DEFAULT_TIMEOUT_S
+    address: str | Sequence[str] = DEFAULT_ADDRESS,
+    token: str | None = None,
+    *,
+    timeout: float = DEFAULT_TIMEOUT_S,
 ) -> Client:
-    """Talks to a server. Each call is retried, safely, for up to `timeout` seconds."""
+    """Talks to a server, or to any of several routers or nodes of one cluster.
+
+    Each call is retried, safely, for up to `timeout` seconds. Given nodes, the client learns the
+    cluster's layout and sends each call straight to its cell.
+    """
     from grainmesh.remote.blocking import Connection
 
     return Client(Connection(address, token, timeout))

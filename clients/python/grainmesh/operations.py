@@ -5,13 +5,23 @@
 
 import inspect
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from typing import Any, TypeVar, get_args
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
 from grainmesh_api import calls, codec, limits
-from grainmesh_api.calls import Hits, Imported, Mode, Page, Selection, Transfer
+from grainmesh_api.calls import (
+    Change,
+    ChangeKind,
+    Consistency,
+    Hits,
+    Imported,
+    Mode,
+    Page,
+    Selection,
+    Transfer,
+)
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument, Unavailable, no_such_grain
 from grainmesh_api.filters import Where, parse_where
@@ -30,7 +40,6 @@ R = TypeVar("R")
 M = TypeVar("M", bound=Callable[..., Any])
 Steps = Generator[calls.Call[Any], Any, R]
 
-_MODES = get_args(Mode)
 _BATCH_KEYS = ("grain_type", "fields", "vector", "namespace")
 _FLUSH_POLL_MS = 500
 
@@ -120,16 +129,29 @@ def forget(hash: str, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[None]:
     yield calls.Forget(check_namespace(namespace), check_address(hash))
 
 
-def get(hash: str, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[Grain]:
+def _is_local(consistency: Consistency) -> bool:
+    return consistency != "linearizable" and bool(
+        calls.check_choice(consistency, Consistency, "consistency")
+    )
+
+
+def get(
+    hash: str, *, consistency: Consistency = "linearizable", namespace: str = DEFAULT_NAMESPACE
+) -> Steps[Grain]:
     """The grain at an address, current or superseded. Raises `NotFound`."""
-    grains: list[Grain | None] = yield calls.Get(check_namespace(namespace), [check_address(hash)])
+    grains: list[Grain | None] = yield calls.Get(
+        check_namespace(namespace), [check_address(hash)], local=_is_local(consistency)
+    )
     if grains[0] is None:
         raise no_such_grain(namespace, hash)
     return grains[0]
 
 
 def get_many(
-    hashes: Iterable[str], *, namespace: str = DEFAULT_NAMESPACE
+    hashes: Iterable[str],
+    *,
+    consistency: Consistency = "linearizable",
+    namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[list[Grain | None]]:
     """The grain at each address, or None where there is none."""
     namespace = check_namespace(namespace)
@@ -138,13 +160,17 @@ def get_many(
     addresses = [check_address(hash, "hashes") for hash in hashes]
     grains: list[Grain | None] = []
     while unread := addresses[len(grains) : len(grains) + limits.MAX_PAGE_RESULTS]:
-        grains += yield calls.Get(namespace, unread)
+        grains += yield calls.Get(namespace, unread, local=_is_local(consistency))
     return grains
 
 
-def history(hash: str, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[list[Grain]]:
+def history(
+    hash: str, *, consistency: Consistency = "linearizable", namespace: str = DEFAULT_NAMESPACE
+) -> Steps[list[Grain]]:
     """Every version of a grain, oldest first, given the address of any of them."""
-    call = calls.History(check_namespace(namespace), check_address(hash), "")
+    call = calls.History(
+        check_namespace(namespace), check_address(hash), "", local=_is_local(consistency)
+    )
     return (yield from _all_pages(call))
 
 
@@ -163,31 +189,61 @@ def recall(
     where: Where | None = None,
     vector: Vector | None = None,
     include_superseded: bool = False,
+    consistency: Consistency = "linearizable",
     namespace: str = DEFAULT_NAMESPACE,
+    namespaces: Collection[str] | None = None,
 ) -> Steps[Hits]:
     """The k grains that best match a query or a vector; with neither, the newest.
 
     `where` is exact in every mode, as in `{"subject": "john", "importance": {"gt": 0.5}}`.
+    With `namespaces`, those are searched as one; the call fails if any is out of reach.
     """
-    if mode not in _MODES:
-        raise InvalidArgument(f"must be one of {', '.join(_MODES)}, not {mode!r:.80}", field="mode")
     namespace = check_namespace(namespace)
     hits: Hits = yield calls.Recall(
         namespace,
         "" if query is None else calls.check_query(query),
         _selection(type, where, include_superseded),
         limits.check_page(k, "k"),
-        mode,
+        mode if mode == "hybrid" else calls.check_choice(mode, Mode, "mode"),
         pack_vector(vector),
+        [] if namespaces is None else calls.check_namespaces(namespace, namespaces),
+        local=_is_local(consistency),
     )
-    if hits and not hits[-1].grain.blob:
-        # The reply was full, so the last hits came as bare addresses.
-        bare = [hit for hit in hits if not hit.grain.blob]
-        grains = yield from get_many([hit.grain.hash for hit in bare], namespace=namespace)
-        hits[-len(bare) :] = [
-            calls.Hit(grain, hit.score) for grain, hit in zip(grains, bare, strict=True) if grain
-        ]
+    # Once a reply is full, its hits come as bare addresses.
+    bare = [hit.grain for hit in hits if not hit.grain.blob]
+    read: dict[Grain, Grain | None] = {}
+    for name in {grain.namespace for grain in bare}:
+        wanted = [grain for grain in bare if grain.namespace == name]
+        hashes = [grain.hash for grain in wanted]
+        found = yield from get_many(hashes, consistency=consistency, namespace=name)
+        read.update(zip(wanted, found, strict=True))
+    if read:
+        hits[:] = [calls.Hit(whole, score) for g, score in hits if (whole := read.get(g, g))]
     return hits
+
+
+def watch(
+    cursor: str | None = None,
+    *,
+    type: str | None = None,
+    where: Where | None = None,
+    kinds: Collection[ChangeKind] = (),
+    namespace: str = DEFAULT_NAMESPACE,
+) -> calls.Call[Page[Change]]:
+    """Iterates over a namespace's changes in order, without gaps or repeats, waiting for new ones.
+
+    It starts after `cursor`: that of an earlier change, "now", or None for the very beginning.
+    """
+    if not isinstance(cursor, str | None):
+        raise wrong_kind("text", cursor).within("cursor")
+    if isinstance(kinds, str):
+        raise wrong_kind("a list", kinds).within("kinds")
+    return calls.Changes(
+        check_namespace(namespace),
+        _selection(type, where, include_superseded=True),
+        [calls.check_choice(kind, ChangeKind, "kinds") for kind in kinds],
+        cursor or "",
+    )
 
 
 def scan(
@@ -196,6 +252,7 @@ def scan(
     where: Where | None = None,
     page_size: int = 100,
     include_superseded: bool = False,
+    consistency: Consistency = "linearizable",
     namespace: str = DEFAULT_NAMESPACE,
 ) -> calls.Call[Page[Grain]]:
     """Iterates over the matching grains, newest first, reading a page at a time."""
@@ -204,6 +261,7 @@ def scan(
         _selection(type, where, include_superseded),
         limits.check_page(page_size, "page_size"),
         "",
+        local=_is_local(consistency),
     )
 
 
@@ -212,11 +270,14 @@ def count(
     type: str | None = None,
     where: Where | None = None,
     include_superseded: bool = False,
+    consistency: Consistency = "linearizable",
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[int]:
     """How many grains match. Without `where` it reads one counter."""
     selection = _selection(type, where, include_superseded)
-    total: int = yield calls.Count(check_namespace(namespace), selection)
+    total: int = yield calls.Count(
+        check_namespace(namespace), selection, local=_is_local(consistency)
+    )
     return total
 
 

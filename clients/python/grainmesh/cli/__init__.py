@@ -27,7 +27,13 @@ COMMANDS = {
     "namespaces": "grainmesh.cli.reads:namespaces",
     "import": "grainmesh.cli.transfers:import_",
     "export": "grainmesh.cli.transfers:export",
+    "watch": "grainmesh.cli.watch:watch",
     "reindex": "grainmesh.cli.reindex:reindex",
+    "verify": "grainmesh.cli.verify:verify",
+    "cluster": "grainmesh.cli.cluster:cluster",
+    "router": "grainmesh.cli.serve:router",
+    "node": "grainmesh.cli.replica:node",
+    "member": "grainmesh.cli.replica:member",
 }
 
 

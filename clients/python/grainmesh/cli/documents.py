@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from grainmesh import Grain, Hit, Namespace
+    from grainmesh import Change, Grain, Hit, Namespace
 
 
 def of_grain(grain: "Grain") -> dict[str, Any]:
@@ -30,4 +30,15 @@ def of_namespace(namespace: "Namespace") -> dict[str, Any]:
         "types": namespace.types,
         "superseded": namespace.superseded,
         "forgotten": namespace.forgotten,
+    }
+
+
+def of_change(change: "Change") -> dict[str, Any]:
+    return {
+        "kind": change.kind,
+        "hash": change.hash,
+        "successor": change.successor,
+        "time_ms": change.time_ms,
+        "cursor": change.cursor,
+        "grain": of_grain(change.grain) if change.grain else None,
     }

@@ -52,7 +52,9 @@ _data_option = text_option(
     "--data", metavar="DIR", help=f"Open this data folder. [env: {DATA_VARIABLE}]"
 )
 _server_option = text_option(
-    "--server", metavar="HOST:PORT", help=f"Talk to this server. [env: {SERVER_VARIABLE}]"
+    "--server",
+    metavar="HOST:PORT,…",
+    help=f"Talk to this server, or these. [env: {SERVER_VARIABLE}]",
 )
 
 
@@ -99,21 +101,24 @@ def _chosen_store(
     return Store(data, server, embedder, qdrant_url)
 
 
-def with_store(command: Command) -> Command:
-    """Adds the options that choose a store, and passes it as the first argument."""
+def with_place(command: Command) -> Command:
+    """Adds --data and --server, and passes the store that they choose as the first argument."""
 
     @_data_option
     @_server_option
-    @embedder_option
-    @qdrant_option
     @functools.wraps(command)
     def run(
         data: str | None,
         server: str | None,
-        embedder: str | None,
-        qdrant_url: str | None,
+        embedder: str | None = None,
+        qdrant_url: str | None = None,
         **rest: Any,
     ) -> None:
         command(_chosen_store(data, server, embedder, qdrant_url), **rest)
 
     return run
+
+
+def with_store(command: Command) -> Command:
+    """As `with_place`, with the options that a data folder is opened with."""
+    return with_place(embedder_option(qdrant_option(command)))

@@ -33,6 +33,9 @@ def get(store: Store, address: str, namespace: str, as_json: bool) -> None:
 @click.argument("query", required=False)
 @with_store
 @namespace_option
+@click.option(
+    "--also", metavar="NAME", multiple=True, help="Search this namespace too. May be repeated."
+)
 @click.option("--type", "type_name", metavar="TYPE", help="Only grains of this type.")
 @click.option("-k", "--k", default=10, show_default=True, help="How many grains.")
 @click.option(
@@ -50,6 +53,7 @@ def recall(
     store: Store,
     query: str | None,
     namespace: str,
+    also: tuple[str, ...],
     type_name: str | None,
     k: int,
     mode: "Mode",
@@ -73,7 +77,8 @@ def recall(
             where=conditions,
             vector=numbers,
             include_superseded=include_superseded,
-            namespace=namespace,
+            namespace="default" if also else namespace,
+            namespaces=[namespace, *also] if also else None,
         )
     if as_json:
         print_json([documents.of_hit(hit) for hit in hits])

@@ -1,36 +1,41 @@
-"""The serve command."""
-
-import signal
-import time
-from contextlib import suppress
+"""The commands that serve clients: a data folder, or a cluster through a router."""
 
 import click
 
+from grainmesh.cli.daemons import host_option, idle, max_calls_option, port_option, until_stopped
 from grainmesh.cli.options import embedder_option, folder_option, qdrant_option
 from grainmesh.cli.text import say
-
-_SIGNAL_POLL_S = 0.2
 
 
 @click.command()
 @folder_option
-@click.option("--host", default="127.0.0.1", show_default=True, help="A loopback address.")
-@click.option(
-    "--port", type=click.IntRange(0, 65535), default=7410, show_default=True, help="0 picks one."
-)
+@host_option
+@port_option
 @embedder_option
 @qdrant_option
 def serve(data: str, host: str, port: int, embedder: str | None, qdrant_url: str | None) -> None:
     """Serve a data folder over gRPC until stopped."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with until_stopped():
         from grainmesh_router import standalone
 
         with standalone.serve(
             data, host=host, port=port, embedder=embedder, qdrant_url=qdrant_url
         ) as address:
             say(f"listening on {address}")
-            while True:
-                # A signal that lands on one of gRPC's threads does not wake this one.
-                time.sleep(_SIGNAL_POLL_S)
+            idle()
+
+
+@click.command()
+@click.option("--nodes", metavar="HOST:PORT,…", required=True, help="Some nodes of the cluster.")
+@host_option
+@port_option
+@max_calls_option
+def router(nodes: str, host: str, port: int, max_calls: int) -> None:
+    """Run a router for a cluster until stopped."""
+    with until_stopped():
+        from grainmesh_api.addresses import parse_list
+        from grainmesh_router.serving import serve_router
+
+        with serve_router(parse_list(nodes, "nodes"), host, port, max_calls) as address:
+            say(f"listening on {address}")
+            idle()

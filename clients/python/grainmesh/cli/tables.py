@@ -35,12 +35,12 @@ def show_grain(grain: Grain) -> None:
     if grain.superseded_by:
         rows += [("superseded", _shown("system_valid_to", grain.system_valid_to))]
         rows += [("by", grain.superseded_by)]
-    table = _table(Column(overflow="fold", style="bold"), Column(overflow="fold"))
+    table = new_table(Column(overflow="fold", style="bold"), Column(overflow="fold"))
     table.show_header = False
     for name, value in rows:
         lines = _shown(name, value).split("\n")
         table.add_row(Text(visible(name)), Text("\n".join(map(visible, lines))))
-    _print(table, min_width=max(len(visible(name)) for name, _ in rows) + 2 + len(grain.hash))
+    print_table(table, min_width=max(len(visible(name)) for name, _ in rows) + 2 + len(grain.hash))
 
 
 def show_hits(hits: Hits, *, scored: bool) -> None:
@@ -54,35 +54,43 @@ def show_history(versions: Sequence[Grain]) -> None:
 
 def show_namespaces(namespaces: Sequence[Namespace]) -> None:
     counts = (Column(name, justify="right") for name in ("grains", "superseded", "forgotten"))
-    table = _table(Column("namespace", overflow="fold"), *counts, Column("types", overflow="fold"))
+    table = new_table(
+        Column("namespace", overflow="fold"), *counts, Column("types", overflow="fold")
+    )
     for found in namespaces:
         table.add_row(
             Text(visible(found.name)),
             *(f"{count:,}" for count in (found.grains, found.superseded, found.forgotten)),
             " ".join(f"{name}={count:,}" for name, count in found.types.items()),
         )
-    _print(table)
+    print_table(table)
 
 
 def _show_grains(heading: str, rows: Iterable[tuple[str, Grain]]) -> None:
-    table = _table(Column(heading, no_wrap=True), Column("grain", overflow="fold"))
+    table = new_table(Column(heading, no_wrap=True), Column("grain", overflow="fold"))
     for label, grain in rows:
         if table.row_count:
             table.add_row()
         state = "\nsuperseded" if grain.superseded_by else ""
         table.add_row(f"{label}\n{grain.type}{state}", _summary(grain))
-    _print(table)
+    print_table(table)
+
+
+def headline(grain: Grain) -> str:
+    said = " ".join(_shown(name, grain.fields[name]) for name in _headline_fields(grain))
+    return _clipped(said, _HEADLINE_CHARACTERS)
 
 
 def _summary(grain: Grain) -> Text:
     """What the grain says, then its other fields, then its address."""
     fields = _own_fields(grain) | _status(grain)
-    said = " ".join(_shown(name, fields.pop(name)) for name in _headline_fields(grain))
+    for name in _headline_fields(grain):
+        del fields[name]
     rest = "  ".join(
         f"{_clipped(name, _VALUE_CHARACTERS)}={_clipped(_shown(name, value), _VALUE_CHARACTERS)}"
         for name, value in fields.items()
     )
-    parts = [(_clipped(said, _HEADLINE_CHARACTERS), "bold"), (rest, ""), (grain.hash, "dim")]
+    parts = [(headline(grain), "bold"), (rest, ""), (grain.hash, "dim")]
     return Text("\n").join(Text(text, style) for text, style in parts if text)
 
 
@@ -119,11 +127,11 @@ def _clipped(text: str, characters: int) -> str:
     return visible(text if len(text) <= characters else text[: characters - 1] + "…")
 
 
-def _table(*columns: Column) -> Table:
+def new_table(*columns: Column) -> Table:
     return Table(*columns, box=None, pad_edge=False)
 
 
-def _print(table: Table, min_width: int = 0) -> None:
+def print_table(table: Table, min_width: int = 0) -> None:
     console = Console(highlight=False)
     wanted = max(console.width, _MIN_WIDTH, min_width)
     console.width = wanted if console.is_terminal else _PIPED_WIDTH

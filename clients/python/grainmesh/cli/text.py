@@ -22,10 +22,10 @@ def notice(line: str) -> None:
     click.echo(visible(line), err=True)
 
 
-def print_json(document: object) -> None:
+def print_json(document: object, indent: int = 2) -> None:
     import msgspec
 
-    text = msgspec.json.format(msgspec.json.encode(document)).decode()
+    text = msgspec.json.format(msgspec.json.encode(document), indent=indent).decode()
     click.echo(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 
 

@@ -1,14 +1,13 @@
 """The connection of the blocking client."""
 
 import time
+from collections.abc import Sequence
 from typing import TypeVar
-
-import grpc
 
 from grainmesh.remote import policy
 from grainmesh.remote.policy import Exchange, Peer
-from grainmesh_api import status
 from grainmesh_api.calls import Call
+from grainmesh_api.channel import Channel
 from grainmesh_api.errors import Error
 from grainmesh_api.merging import Outcome
 from grainmesh_consensus.combiner import Combiner
@@ -17,12 +16,9 @@ R = TypeVar("R")
 
 
 class Connection:
-    def __init__(self, address: str, token: str | None, timeout_s: float) -> None:
-        self._peer = Peer(address, token, timeout_s)
-        self._channel = grpc.insecure_channel(f"dns:///{address}", policy.CHANNEL_OPTIONS)
-        self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            name: self._channel.unary_unary(path) for name, path in policy.PATHS.items()
-        }
+    def __init__(self, address: str | Sequence[str], token: str | None, timeout_s: float) -> None:
+        self._peer = peer = Peer(address, token, timeout_s)
+        self._channels = {at: Channel(at, peer.metadata) for at in peer.addresses}
         self._lanes = [
             Combiner(self._send, Exchange.weight, policy.MAX_GROUP_BYTES, policy.LANES)
             for _ in range(2)
@@ -42,16 +38,18 @@ class Connection:
 
     def _send(self, group: list[Exchange]) -> list[Outcome]:
         method, request, timeout_s = policy.request_for(group)
+        peer, address = self._peer, self._peer.address
         reply: bytes | Error
-        try:
-            reply = self._methods[method](request, timeout_s, self._peer.metadata)
-        except grpc.RpcError as error:
-            reply = status.from_rpc_error(error, self._peer.address)
-        except ValueError:  # what gRPC raises on a closed channel
-            self._peer.check_open()
-            raise
-        return policy.outcomes_of(self._peer, group, reply)
+        if peer.direct:
+            reply = peer.direct.invoke(method, request, timeout_s)
+        else:
+            try:
+                reply = self._channels[address].invoke(method, request, timeout_s)
+            except Error as error:
+                reply = error
+        return policy.outcomes_of(peer, address, group, reply)
 
     def close(self) -> None:
-        self._peer.closed = True
-        self._channel.close()
+        self._peer.close()
+        for channel in self._channels.values():
+            channel.close()

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,7 +11,7 @@ import grpc
 
 from grainmesh.remote import policy
 from grainmesh.remote.policy import Exchange, Peer
-from grainmesh_api import status
+from grainmesh_api import channel, status
 from grainmesh_api.calls import Call
 from grainmesh_api.errors import Error
 from grainmesh_api.merging import Outcome
@@ -24,17 +26,22 @@ class _Lane:
 
 
 class Connection:
-    def __init__(self, address: str, token: str | None, timeout_s: float) -> None:
+    def __init__(self, address: str | Sequence[str], token: str | None, timeout_s: float) -> None:
         self._peer = Peer(address, token, timeout_s)
-        self._channel: grpc.aio.Channel | None = None
+        self._channels: list[grpc.aio.Channel] = []
         self._lanes = [_Lane(), _Lane()]
+        # The loop's own pool has a few threads, which a few watchers would use up.
+        self._threads = ThreadPoolExecutor(256, "grainmesh-direct")
 
     @cached_property
-    def _methods(self) -> dict[str, Any]:
+    def _methods(self) -> dict[str, dict[str, Any]]:
         """Made at the first call, because a channel belongs to the loop that is running."""
-        target = f"dns:///{self._peer.address}"
-        self._channel = channel = grpc.aio.insecure_channel(target, policy.CHANNEL_OPTIONS)
-        return {name: channel.unary_unary(path) for name, path in policy.PATHS.items()}
+        methods: dict[str, dict[str, Any]] = {}
+        for address in self._peer.addresses:
+            opened = grpc.aio.insecure_channel(f"dns:///{address}", channel.OPTIONS)
+            self._channels.append(opened)
+            methods[address] = {name: opened.unary_unary(at) for name, at in channel.PATHS.items()}
+        return methods
 
     async def call(self, call: Call[R]) -> R:
         exchange = Exchange(self._peer, call)
@@ -78,21 +85,27 @@ class Connection:
     async def _send(self, group: list[Exchange]) -> list[Outcome]:
         self._peer.check_open()
         method, request, timeout_s = policy.request_for(group)
+        peer, address = self._peer, self._peer.address
         reply: bytes | Error
         try:
-            send = self._methods[method]
-            reply = await send(request, timeout=timeout_s, metadata=self._peer.metadata)
+            if peer.direct:
+                sent = self._threads.submit(peer.direct.invoke, method, request, timeout_s)
+                reply = await asyncio.wrap_future(sent)
+            else:
+                send = self._methods[address][method]
+                reply = await send(request, timeout=timeout_s, metadata=peer.metadata)
         except grpc.RpcError as error:
-            reply = status.from_rpc_error(error, self._peer.address)
+            reply = status.from_rpc_error(error, address)
         except asyncio.CancelledError:  # also what a closing channel does to its calls
-            self._peer.check_open()
+            peer.check_open()
             raise
-        return policy.outcomes_of(self._peer, group, reply)
+        return policy.outcomes_of(peer, address, group, reply)
 
     async def close(self) -> None:
-        self._peer.closed = True
-        if self._channel:
-            await self._channel.close()
+        await asyncio.to_thread(self._peer.close)
+        self._threads.shutdown(wait=False)
+        for opened in self._channels:
+            await opened.close()
 
 
 def _next_group(lane: _Lane) -> list[tuple[Exchange, asyncio.Future[Outcome]]]:

@@ -23,6 +23,8 @@ def encode(call: calls.Call[Any]) -> Encoded:
         request.namespace = call.namespace
     if isinstance(call, calls.Write):
         request.request_id = (call.request_id or request_ids.mint()).hex()
+    elif isinstance(call, calls.Read) and call.local:
+        request.consistency = pb.CONSISTENCY_LOCAL
     return method, request, read
 
 
@@ -107,17 +109,43 @@ def _recall(call: calls.Recall) -> Encoded:
         k=call.k,
         mode=_MODES[call.mode],
         vector=unpack_vector(call.vector),
+        namespaces=call.namespaces,
         view=pb.VIEW_BLOB,
     )
     messages.write_selection(request.selection, call.selection)
 
     def read(serialized: bytes) -> Hits:
         reply = pb.RecallResponse.FromString(serialized)
-        hits = Hits(Hit(messages.read_stored(h.grain, call.namespace), h.score) for h in reply.hits)
+        hits = Hits(
+            Hit(messages.read_stored(hit.grain, hit.namespace or call.namespace), hit.score)
+            for hit in reply.hits
+        )
         hits.pending = reply.pending
         return hits
 
     return "Recall", request, read
+
+
+def _changes(call: calls.Changes) -> Encoded:
+    request = pb.ChangesRequest(cursor=call.page_token, kinds=call.kinds, view=pb.VIEW_BLOB)
+    messages.write_selection(request.selection, call.selection)
+
+    def read(serialized: bytes) -> Page[calls.Change]:
+        reply: Any = pb.ChangesResponse.FromString(serialized)
+        changes = [
+            calls.Change(
+                change.kind,
+                change.grain.hash,
+                messages.read_stored(change.grain, call.namespace) if change.grain.blob else None,
+                change.successor or None,
+                change.time_ms,
+                change.cursor,
+            )
+            for change in reply.changes
+        ]
+        return Page(changes, reply.cursor)
+
+    return "Changes", request, read
 
 
 def _flush(call: calls.Flush) -> Encoded:
@@ -160,6 +188,7 @@ _ENCODERS: dict[type, Callable[[Any], tuple[str, Any, Callable[[bytes], Any]]]] 
     calls.Scan: _scan,
     calls.Count: _count,
     calls.Recall: _recall,
+    calls.Changes: _changes,
     calls.Flush: _flush,
     calls.Export: _export,
     calls.ListNamespaces: _list_namespaces,

@@ -1,0 +1,242 @@
+"""The `grainmesh cluster` commands."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from grainmesh.cli.cluster_access import cells_of, folder_of
+from grainmesh.cli.daemons import host_option, idle, port_option, until_stopped
+from grainmesh.cli.options import (
+    Store,
+    embedder_option,
+    folder_option,
+    json_option,
+    qdrant_option,
+    with_place,
+)
+from grainmesh.cli.replica import reindex_option, window_option
+from grainmesh.cli.text import counted, notice, print_json, say
+
+if TYPE_CHECKING:
+    from grainmesh_node.rpc.cells import Cells
+
+cell_option = click.option("--cell", type=click.IntRange(0), required=True, help="Its number.")
+replica_option = click.option("--replica", metavar="NAME", required=True, help="Such as r1.")
+
+
+def _replicas_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--replicas", type=click.IntRange(1, 7), help=help)
+
+
+@click.group()
+def cluster() -> None:
+    """Run, inspect and reshape a replicated cluster."""
+
+
+@cluster.command()
+@folder_option
+@click.option("--cells", type=click.IntRange(1, 64), help="For a new cluster. [default: 2]")
+@_replicas_option("In each cell of a new cluster. [default: 3]")
+@host_option
+@port_option
+@embedder_option
+@qdrant_option
+@reindex_option
+@window_option
+def up(
+    data: str,
+    cells: int | None,
+    replicas: int | None,
+    host: str,
+    port: int,
+    embedder: str | None,
+    qdrant_url: str | None,
+    reindex: bool,
+    window_mib: float,
+) -> None:
+    """Run a whole cluster on this machine until stopped."""
+    with until_stopped():
+        from grainmesh_router.local.cluster import LocalCluster, Options
+
+        given = {"embedder": embedder, "qdrant-url": qdrant_url, "log-window": window_mib}
+        arguments = [f"--{name}={value}" for name, value in given.items() if value is not None]
+        options = Options(cells, replicas, host, port, arguments + ["--reindex"] * reindex)
+        with LocalCluster(Path(data), options, notice) as local:
+            local.up()
+            say(f"listening on {local.address}")
+            idle(local.follow_layout)
+
+
+@cluster.command()
+@with_place
+@json_option
+def status(store: Store, as_json: bool) -> None:
+    """Show each cell's leader, slots and size, and each replica's lag."""
+    from grainmesh.cli import cluster_tables
+    from grainmesh_router.admin.status import cluster_status
+
+    with cells_of(store) as cells:
+        found = cluster_status(cells)
+    print_json(found) if as_json else cluster_tables.show_status(found)
+
+
+@contextmanager
+def _local(data: str) -> Iterator[tuple[Path, "Cells", Callable[[str], None]]]:
+    """For the commands that start or stop processes of `cluster up`. They tell each new state."""
+    told = [""]
+
+    def tell(state: str) -> None:
+        if state != told[0]:
+            told[0] = state
+            notice(state)
+
+    with cells_of(Store(data, None, None, None)) as cells:
+        yield folder_of(data), cells, tell
+
+
+@cluster.command("add-cell")
+@folder_option
+@_replicas_option("By default, as many as cell 0 has.")
+def add_cell(data: str, replicas: int | None) -> None:
+    """Start a new, empty cell. `rebalance` then gives it slots."""
+    from grainmesh_router.local import changes
+
+    with _local(data) as (folder, cells, tell):
+        number = changes.add_cell(folder, cells, replicas, tell)
+    say(f"Added cell {number}. Run `grainmesh cluster rebalance` to give it slots.")
+
+
+def _move_slots(store: Store, draining: dict[int, bool], wait: bool) -> None:
+    from grainmesh.cli.progress import shown_progress
+    from grainmesh_router.admin import balancing
+
+    with cells_of(store) as cells:
+        total = balancing.rebalance(cells, draining)
+        if not (total and wait):
+            say(f"{counted(total, 'slot')} to move." if total else "No slot needs to move.")
+            return
+        notice(f"Moving {counted(total, 'slot')}. The cells go on with it if this is interrupted.")
+        with shown_progress() as progress:
+            balancing.await_moves(cells, lambda left, doing: progress(doing, total - left, total))
+    say(f"Moved {counted(total, 'slot')}.")
+
+
+wait_option = click.option("--wait/--no-wait", default=True, help="Until the slots have moved.")
+
+
+@cluster.command()
+@with_place
+@wait_option
+def rebalance(store: Store, wait: bool) -> None:
+    """Share the slots equally among the cells."""
+    _move_slots(store, {}, wait)
+
+
+@cluster.command()
+@with_place
+@cell_option
+@click.option("--undo", is_flag=True, help="Give the cell its share of slots again.")
+@wait_option
+def drain(store: Store, cell: int, undo: bool, wait: bool) -> None:
+    """Move all of a cell's slots to the other cells."""
+    _move_slots(store, {cell: not undo}, wait)
+
+
+@cluster.command("remove-cell")
+@with_place
+@cell_option
+def remove_cell(store: Store, cell: int) -> None:
+    """Take a drained cell out. With --data, also stop it and delete its folders."""
+    from grainmesh_router.admin import replicas
+    from grainmesh_router.local import changes
+
+    with cells_of(store) as cells:
+        if store.data:
+            changes.remove_cell(folder_of(store.data), cells, cell)
+        else:
+            replicas.remove_cell(cells, cell)
+    say(f"Removed cell {cell}.")
+
+
+@cluster.command("add-replica")
+@folder_option
+@cell_option
+def add_replica(data: str, cell: int) -> None:
+    """Start one more replica in a cell, and wait until it has caught up."""
+    from grainmesh_router.local import changes
+
+    with _local(data) as (folder, cells, tell):
+        say(f"Added {changes.add_replica(folder, cells, cell, tell)} to cell {cell}.")
+
+
+@cluster.command("remove-replica")
+@with_place
+@cell_option
+@replica_option
+def remove_replica(store: Store, cell: int, replica: str) -> None:
+    """Take a replica out of its cell. With --data, also stop it and delete its folder."""
+    from grainmesh_router.admin import replicas
+    from grainmesh_router.local import changes
+
+    with cells_of(store) as cells:
+        if store.data:
+            changes.remove_replica(folder_of(store.data), cells, cell, replica)
+        else:
+            replicas.remove_replica(cells, cell, replica)
+    say(f"Removed {replica} from cell {cell}.")
+
+
+@cluster.command("replace-replica")
+@folder_option
+@cell_option
+@replica_option
+def replace_replica(data: str, cell: int, replica: str) -> None:
+    """Start a new replica, and then remove an old one, dead or alive."""
+    from grainmesh_router.local import changes
+
+    with _local(data) as (folder, cells, tell):
+        new = changes.replace_replica(folder, cells, cell, replica, tell)
+    say(f"Replaced {replica} of cell {cell} with {new}.")
+
+
+@cluster.command()
+@folder_option
+def start(data: str) -> None:
+    """Start again whichever processes of a running `cluster up` have stopped."""
+    from grainmesh_router.local import changes
+
+    with _local(data) as (folder, cells, tell):
+        changes.start_stopped(folder, cells, tell)
+    say("Every replica is serving.")
+
+
+@cluster.command()
+@folder_option
+@cell_option
+def recover(data: str, cell: int) -> None:
+    """Bring back a cell that has lost its quorum for good, from the best replica left."""
+    from grainmesh_router.local import changes
+
+    say(changes.recover(folder_of(data), cell).summary())
+
+
+@cluster.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@with_place
+@json_option
+def adopt(store: Store, folder: Path, as_json: bool) -> None:
+    """Copy an embedded store's FOLDER into the cluster, with journals, vectors and cursors."""
+    from grainmesh.cli.progress import shown_progress
+    from grainmesh_router.admin import adoption
+
+    with cells_of(store) as cells, shown_progress() as progress:
+        done = adoption.adopt(cells, folder, lambda n, total: progress("copying", n, total or 1))
+    if as_json:
+        print_json(done)
+        return
+    there = f"; {done.already_there:,} were there already" if done.already_there else ""
+    grains, names = counted(done.grains, "grain"), counted(done.namespaces, "namespace")
+    say(f"Adopted {grains} in {names}{there}.")

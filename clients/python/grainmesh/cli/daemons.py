@@ -1,0 +1,41 @@
+"""What the commands that run until stopped have in common."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+_SIGNAL_POLL_S = 0.2
+
+host_option = click.option(
+    "--host", default="127.0.0.1", show_default=True, help="A loopback address."
+)
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), default=7410, show_default=True, help="0 picks one."
+)
+max_calls_option = click.option(
+    "--max-calls",
+    type=click.IntRange(1, 10_000),
+    default=256,
+    show_default=True,
+    help="Calls in progress, past which more get RESOURCE_EXHAUSTED.",
+)
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """SIGINT and SIGTERM unwind the block, which is the normal way for it to end."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+def idle(is_done: Callable[[], object] = lambda: False) -> None:
+    while not is_done():
+        # A signal that lands on one of gRPC's threads does not wake this one.
+        time.sleep(_SIGNAL_POLL_S)

@@ -1,0 +1,125 @@
+"""The commands that run one replica of a cell: its node and its etcd member."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from grainmesh.cli.daemons import idle, max_calls_option, until_stopped
+from grainmesh.cli.options import Command, embedder_option, folder_option, qdrant_option
+from grainmesh.cli.text import say
+
+if TYPE_CHECKING:
+    from grainmesh_node.cell.config import ReplicaConfig
+
+reindex_option = click.option(
+    "--reindex", is_flag=True, help="Build the indexes again, and let --embedder change the model."
+)
+window_option = click.option(
+    "--log-window",
+    "window_mib",
+    metavar="MIB",
+    type=click.FloatRange(0, 64),
+    default=32.0,
+    show_default=True,
+    help="How far behind a replica may fall before it needs a checkpoint.",
+)
+
+
+def _with_replica(command: Command) -> Command:
+    """Adds the options that say which replica this is, and passes it as the first argument."""
+
+    @folder_option
+    @click.option("--cluster", metavar="NAME", required=True, help="The cluster's name.")
+    @click.option("--cell", type=click.IntRange(0, 1023), required=True, help="The cell's number.")
+    @click.option("--name", metavar="NAME", required=True, help="This replica's name in its cell.")
+    @click.option(
+        "--replicas",
+        metavar="NAME=HOST:PORT,…",
+        required=True,
+        help="The cell's replicas, this one included. Each has that port and the next two.",
+    )
+    @click.option("--listen", metavar="HOST:PORT", help="Where to listen, if behind a proxy.")
+    @click.option("--found", is_flag=True, help="Found the cell. Give it on the first start only.")
+    @functools.wraps(command)
+    def run(
+        data: str,
+        cluster: str,
+        cell: int,
+        name: str,
+        replicas: str,
+        listen: str | None,
+        found: bool,
+        **rest: Any,
+    ) -> None:
+        from grainmesh_api.addresses import Address
+        from grainmesh_node.cell.config import ReplicaConfig, parse_replicas
+
+        bound = Address.parse(listen, "listen") if listen else None
+        folder = Path(data).expanduser()
+        config = ReplicaConfig(folder, cluster, cell, name, parse_replicas(replicas), bound, found)
+        command(config, **rest)
+
+    return run
+
+
+@click.command()
+@_with_replica
+@click.option("--join", metavar="HOST:PORT,…", help="Nodes of cell 0, for a node of another cell.")
+@embedder_option
+@qdrant_option
+@reindex_option
+@window_option
+@max_calls_option
+@click.option(
+    "--recover",
+    is_flag=True,
+    help="Found the cell's log anew from this replica, after its quorum is lost, and exit.",
+)
+def node(
+    config: "ReplicaConfig",
+    join: str | None,
+    embedder: str | None,
+    qdrant_url: str | None,
+    reindex: bool,
+    window_mib: float,
+    max_calls: int,
+    recover: bool,
+) -> None:
+    """Run a replica's storage node until stopped."""
+    if recover:
+        from grainmesh_node.cell import recovery
+
+        say(recovery.recover([config]).summary())
+        return
+    if config.cell and not join:
+        raise click.UsageError("a node of any cell but 0 needs --join")
+    with until_stopped():
+        from grainmesh_api.addresses import parse_list
+        from grainmesh_node.cell.serving import serve_replica
+
+        config = replace(
+            config,
+            join=tuple(parse_list(join, "join")) if join else (),
+            embedder=embedder,
+            qdrant_url=qdrant_url,
+            reindex=reindex,
+            log_window_bytes=int(window_mib * 2**20),
+        )
+        with serve_replica(config, max_calls) as replica:
+            say(f"listening on {config.listen or config.address}")
+            idle(replica.ended.is_set)
+        if replica.fatal:
+            raise replica.fatal
+
+
+@click.command()
+@_with_replica
+def member(config: "ReplicaConfig") -> None:
+    """Run a replica's etcd member until stopped."""
+    with until_stopped():
+        from grainmesh_node.cell.launcher import exec_member
+
+        exec_member(config)
