@@ -76,8 +76,8 @@ def test_time_never_runs_backwards(replica):
 
 def test_a_wild_jump_of_the_clock_is_not_proposed(monkeypatch):
     now = {"wall": NOW, "steady": 7}
-    monkeypatch.setattr(clock, "_wall_ms", lambda: now["wall"])
-    monkeypatch.setattr(clock, "_steady_ms", lambda: now["steady"])
+    monkeypatch.setattr(clock, "wall_ms", lambda: now["wall"])
+    monkeypatch.setattr(clock, "steady_ms", lambda: now["steady"])
     guarded, day = clock.Clock(), clock.MAX_JUMP_MS
     for wall, steady, proposed in [(day, 0, day), (day + 11, 10, 10), (3 * day, 3 * day, 3 * day)]:
         now.update(wall=NOW + wall, steady=7 + steady)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import grainmesh
-from grainmesh_node import node as node_module
+from grainmesh_node import views
 from grainmesh_node.storage import keys
 from grainmesh_node.vectors import index as vector_index
 from tests.support.grains import hashes
@@ -64,7 +64,7 @@ def test_another_stores_indexes_rebuild(tmp_path):
 
 
 def test_trimmed_notes_rebuild_only_an_index_that_needed_them(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(node_module, "_TRIM_EVERY_ENTRIES", 1)
+    monkeypatch.setattr(views, "_TRIM_EVERY_ENTRIES", 1)
     caplog.set_level("INFO", "grainmesh_node.text")
     data, saved = tmp_path / "data", tmp_path / "saved"
     added = write(data, "word")

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 import grainmesh
 from grainmesh_router.standalone import serve
+from tests.support.hosted_cluster import hosted_cluster
 
-INTERFACES = ["embedded", "server", "aio"]
+INTERFACES = ["embedded", "server", "aio", "cluster"]
 
 
 class Awaiting:
@@ -52,6 +53,10 @@ class Awaiting:
 def client_for(interface, folder, embedder="none"):
     if interface == "embedded":
         with grainmesh.open(folder, embedder=embedder) as db:
+            yield db
+        return
+    if interface == "cluster":
+        with hosted_cluster(folder, embedder) as hosted, grainmesh.connect(hosted.address) as db:
             yield db
         return
     with serve(folder, port=0, embedder=embedder) as address:
