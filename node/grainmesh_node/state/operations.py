@@ -164,12 +164,14 @@ def _link(
     found = txn.find(old)
     if found is None:
         return
-    if known := found[1].superseded_by:
-        # Forgetting a version joins its neighbours, so either side may have skipped it.
-        agrees = _leads_to(txn, known, successor) or txn.seq_of(successor) == FORGOTTEN
-        counts.conflicts += not agrees
-    elif _leads_to(txn, successor, old):
+    known = found[1].superseded_by
+    # Forgetting a version joins its neighbours, so either side may have skipped one.
+    if known and (_leads_to(txn, known, successor) or txn.seq_of(successor) == FORGOTTEN):
+        return
+    if _leads_to(txn, successor, old) or (known and txn.seq_of(known) != FORGOTTEN):
         counts.conflicts += 1
+    elif known:
+        txn.relink(old, successor)
     else:
         txn.retire(old, successor, txn.time_ms if time_ms is None else time_ms)
 

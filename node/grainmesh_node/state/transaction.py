@@ -104,14 +104,22 @@ class Transaction(NamespaceKeys):
         code = record.blob[2]
         self.state.superseded[code] = self.state.superseded.get(code, 0) + 1
         self.state.supersessions += 1
-        record.superseded_by, record.superseded_at = successor, time_ms
+        record.superseded_at = time_ms
+        self._point(seq, record, address, successor)
+        self.texts.append(TextChange(seq, code, payload, current=False))
+        if self.vectors(seq):
+            self.vector_seqs.append(seq)
+
+    def relink(self, address: bytes, successor: bytes) -> None:
+        """Gives a superseded grain a successor in place of one that is forgotten."""
+        self._point(*self.require(address), address, successor)
+
+    def _point(self, seq: int, record: Record, address: bytes, successor: bytes) -> None:
+        record.superseded_by = successor
         self._put_record(seq, record)
         if not self.predecessor(successor):
             self.writes[self.prefix + keys.PREDECESSOR + successor] = address
         self._note(Change(Kind.SUPERSEDE, address, successor))
-        self.texts.append(TextChange(seq, code, payload, current=False))
-        if self.vectors(seq):
-            self.vector_seqs.append(seq)
 
     def set_verification(self, address: bytes, status: str) -> None:
         seq, record = self.require(address)

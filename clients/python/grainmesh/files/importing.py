@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -54,10 +55,8 @@ def import_file(
         for batch in batched(_checked(path, asked, survey, progress)):
             packed = msgspec.msgpack.encode(batch)
             spool.write(len(packed).to_bytes(_LENGTH_BYTES) + packed)
-        spool.seek(0)
         report, done = ImportReport(namespaces=sorted(survey.namespaces)), 0
-        while length := int.from_bytes(spool.read(_LENGTH_BYTES)):
-            batch = msgspec.msgpack.decode(spool.read(length), type=Batch)
+        for batch in _spooled(spool):
             survey.give_lasting_ids(batch)
             try:
                 _write(db, batch, report)
@@ -67,7 +66,20 @@ def import_file(
             done += len(batch.transfers)
             if progress:
                 progress("importing", done, survey.entries)
+        if report.conflicts and report.forgotten:
+            # A link may have met a version that the file forgets only further on.
+            again = ImportReport(namespaces=report.namespaces)
+            for batch in _spooled(spool):
+                survey.give_lasting_ids(batch)
+                _write(db, batch, again)
+            report.conflicts = again.conflicts
     return report
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[Batch]:
+    spool.seek(0)
+    while length := int.from_bytes(spool.read(_LENGTH_BYTES)):
+        yield msgspec.msgpack.decode(spool.read(length), type=Batch)
 
 
 class _Survey:
