@@ -134,7 +134,7 @@ def require(shape: Shape, payload: Payload, name: str, when: str = "") -> None:
 def expand(shape: Shape, payload: Payload) -> dict[str, Any]:
     """The fields of a payload by name. Keys and values that we do not know stay as they are."""
     names = shape.names
-    fields = {names.get(key, key): value for key, value in payload.items()}
+    fields = dict(zip(map(names.get, payload, payload), payload.values(), strict=False))
     if len(fields) < len(payload):
         # A foreign blob has both "s" and "subject"; the declared one is the field.
         fields.update({names[key]: value for key, value in payload.items() if key in names})

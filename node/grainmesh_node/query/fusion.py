@@ -4,22 +4,23 @@ from operator import itemgetter
 
 Ranking = list[tuple[int, float]]  # (seq, score), best first
 
-KEYWORD_WEIGHT, VECTOR_WEIGHT = 0.6, 0.4
+KEYWORD_WEIGHT, VECTOR_WEIGHT = 0.5, 0.5
 
 
-def fuse(keyword: Ranking, vector: Ranking, depth: int) -> Ranking:
-    """Scores from 0 to 1. Fusing scores, not ranks, lets a clear winner in one ranking count.
+def fuse(keyword: Ranking, full_match: float, vector: Ranking, depth: int) -> Ranking:
+    """Adds the cosine to the keyword score as a share of `full_match`, that of a typical grain
+    with every term. Neither depends on the other hits, so namespaces can be ranked together.
 
-    Each ranking is scaled from its floor to its best score. The floor is what a grain that it does
-    not list may have: its last score if it was cut at `depth`, and otherwise nothing.
+    A grain that one ranking lacks gets that ranking's last score if it was cut at `depth`.
     """
-    fused: dict[int, float] = {}
-    for ranking, weight in ((keyword, KEYWORD_WEIGHT), (vector, VECTOR_WEIGHT)):
-        if not ranking:
-            continue
-        best, worst = ranking[0][1], ranking[-1][1]
-        floor = worst if len(ranking) >= depth and worst < best else min(worst, 0.0)
-        scale = weight / (best - floor) if best > floor else 0.0
-        for seq, score in ranking:
-            fused[seq] = fused.get(seq, 0.0) + (score - floor) * scale
+    keyword_scale = KEYWORD_WEIGHT / full_match if full_match else 0.0
+    keyword_floor = keyword[-1][1] if len(keyword) >= depth else 0.0
+    vector_floor = vector[-1][1] if len(vector) >= depth else 0.0
+    cosines = dict(vector)
+    fused = {
+        seq: keyword_scale * score + VECTOR_WEIGHT * cosines.pop(seq, vector_floor)
+        for seq, score in keyword
+    }
+    for seq, cosine in cosines.items():
+        fused[seq] = keyword_scale * keyword_floor + VECTOR_WEIGHT * cosine
     return sorted(fused.items(), key=itemgetter(1, 0), reverse=True)

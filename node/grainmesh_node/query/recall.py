@@ -157,8 +157,9 @@ class Recaller:
         """The ranking, and whether a deeper one would add nothing."""
         by_keyword: Ranking = []
         by_vector: Ranking = []
+        full_match = 0.0
         if terms:
-            by_keyword = self._texts.search(
+            by_keyword, full_match = self._texts.search(
                 namespace,
                 terms,
                 depth,
@@ -173,5 +174,5 @@ class Recaller:
             )
         complete = len(by_keyword) < depth and len(by_vector) < depth
         if terms and vector:
-            return fuse(by_keyword, by_vector, depth), complete
+            return fuse(by_keyword, full_match, by_vector, depth), complete
         return by_keyword or by_vector, complete

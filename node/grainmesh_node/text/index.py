@@ -164,8 +164,11 @@ class TextIndex:
         *,
         with_superseded: bool,
         has_deletions: bool,
-    ) -> list[tuple[int, float]]:
-        """The best (seq, score), best first. Fewer than `limit` means that there are no more."""
+    ) -> tuple[list[tuple[int, float]], float]:
+        """The best (seq, score), best first, and the score of a typical grain with every term.
+
+        Fewer than `limit` hits means that there are no more.
+        """
         tenants = tenants_of(namespace, with_superseded)
         searcher, fresh, replaced = self._view(namespace, tenants)
         documents, length = len(fresh), sum([doc.length for doc in fresh])
@@ -173,8 +176,8 @@ class TextIndex:
             size = searcher.size(tenant, replaced)
             documents, length = documents + size[0], length + size[1]
         if not length:
-            return []
-        mean_length = length / documents
+            return [], 0.0
+        mean_length, full_match = length / documents, 0.0
 
         scores: dict[int, float] = {}
         weights: list[tuple[str, int, float]] = []
@@ -189,6 +192,7 @@ class TextIndex:
                 whole = spelled + " "
                 counted += [(doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms]
             rarity = idf(matching + len(counted), documents)
+            full_match += rarity
             weights += [(spelled, postings, rarity) for spelled, postings in committed]
             for doc, count in counted:
                 if among is None or doc.seq in among:
@@ -199,7 +203,7 @@ class TextIndex:
             for seq in replaced:
                 found.pop(seq, None)
             scores.update(found)
-        return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit]
+        return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit], full_match
 
     def seqs(self, namespace: str, current: bool) -> set[int]:
         """Every grain that the index has under that standing."""
