@@ -1,0 +1,33 @@
+"""The Python examples in the manual run as they stand, with the default model."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from grainmesh_router.standalone import serve
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/sdk.md", "docs/recall.md", "docs/api.md"])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    with serve(tmp_path / "served", port=0, embedder="none") as address:
+        try:
+            exec("\n".join(blocks).replace("127.0.0.1:7410", address), names)
+        finally:
+            if "db" in names:
+                names["db"].close()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+        assert not anchor or anchor in [text.lower().replace(" ", "-") for text in headings]
