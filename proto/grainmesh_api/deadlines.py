@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class _Current(threading.local):
@@ -19,14 +19,22 @@ def start(timeout_s: float) -> None:
     _current.deadline = time.monotonic() + timeout_s
 
 
+def current() -> float:
+    return _current.deadline
+
+
 @contextmanager
-def within(timeout_s: float) -> Iterator[None]:
-    outer = _current.deadline
-    _current.deadline = min(outer, time.monotonic() + timeout_s)
+def until(deadline: float) -> Iterator[None]:
+    """Replaces the deadline, even by a later one, for work that is done for other calls too."""
+    outer, _current.deadline = _current.deadline, deadline
     try:
         yield
     finally:
         _current.deadline = outer
+
+
+def within(timeout_s: float) -> AbstractContextManager[None]:
+    return until(min(_current.deadline, time.monotonic() + timeout_s))
 
 
 def remaining_s(at_most: float = math.inf) -> float:

@@ -20,6 +20,7 @@ _OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 50),
     ("grpc.max_reconnect_backoff_ms", 250),
     ("grpc.min_reconnect_backoff_ms", 1500),  # despite its name, the time allowed to connect
+    ("grpc.dns_min_time_between_resolutions_ms", 500),  # a member may come back on another IP
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
 ]

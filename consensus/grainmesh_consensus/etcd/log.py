@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from grainmesh_api import deadlines
 from grainmesh_api.errors import Overloaded, Unavailable
@@ -32,6 +32,11 @@ _APPLY_PATIENCE_S = 20.0
 _MAX_GROUP_BYTES = MIB
 
 
+class _Append(NamedTuple):
+    commands: Sequence[bytes]
+    deadline: float
+
+
 class EtcdLog:
     """`halted` is set, and `on_halt` called, when the log can no longer be followed."""
 
@@ -54,10 +59,10 @@ class EtcdLog:
         self._reader = Reader(etcd, founded)
         self._progress = threading.Condition()
         self._awaited: dict[bytes, list[Any] | None] = {}
-        self._appends: Combiner[Sequence[bytes], list[Any]] = Combiner(
-            self._propose, lambda commands: sum(map(len, commands)), _MAX_GROUP_BYTES, lanes=2
+        self._appends: Combiner[_Append, list[Any]] = Combiner(
+            self._propose, lambda append: sum(map(len, append.commands)), _MAX_GROUP_BYTES, lanes=2
         )
-        self._barriers: Combiner[None, None] = Combiner(self._share_barrier, lambda _: 0, 0)
+        self._barriers: Combiner[float, None] = Combiner(self._share_barrier, lambda _: 0, 0)
         self.full = False
         self.halted: Exception | None = None
         self._closing = False
@@ -96,20 +101,22 @@ class EtcdLog:
         if self.full:
             cause = "the cell's log is full, because too few replicas have stored it to trim it"
             raise Overloaded(cause)
-        return self._appends.submit(commands)
+        return self._appends.submit(_Append(commands, deadlines.current()))
 
-    def _propose(self, appends: list[Sequence[bytes]]) -> list[list[Any]]:
+    def _propose(self, appends: list[_Append]) -> list[list[Any]]:
+        """A group has its latest deadline, so that a caller in a hurry fails no other."""
         batch_id = os.urandom(entries.BATCH_ID_BYTES)
         self._awaited[batch_id] = None
         try:
-            for part in entries.cut(batch_id, [c for commands in appends for c in commands]):
-                self._put(part, batch_id)
-            self._await(lambda: self._awaited[batch_id] is not None)
+            with deadlines.until(max(append.deadline for append in appends)):
+                for part in entries.cut(batch_id, [c for a in appends for c in a.commands]):
+                    self._put(part, batch_id)
+                self._await(lambda: self._awaited[batch_id] is not None)
             results = iter(self._awaited[batch_id] or ())
         finally:
             with self._progress:
                 del self._awaited[batch_id]
-        return [list(islice(results, len(commands))) for commands in appends]
+        return [list(islice(results, len(append.commands))) for append in appends]
 
     def _put(self, part: bytes, batch_id: bytes) -> None:
         put = rpc.RequestOp(request_put=rpc.PutRequest(key=LOG_KEY, value=part))
@@ -140,17 +147,18 @@ class EtcdLog:
             time.sleep(0.02)
 
     def barrier(self) -> None:
-        self._barriers.submit(None)
+        self._barriers.submit(deadlines.current())
 
-    def _share_barrier(self, reads: list[None]) -> list[None]:
+    def _share_barrier(self, read_deadlines: list[float]) -> list[None]:
         """Every one of these reads arrived before the question to etcd is sent."""
-        try:
-            head = self._persist(self._reader.head)
-        except Refused as error:
-            raise Unavailable(error.cause, reason="ERR_NOT_READY") from None
-        if self._follower.position.index < head.index:
-            self._await(lambda: self._follower.position.index >= head.index)
-        return reads
+        with deadlines.until(max(read_deadlines)):
+            try:
+                head = self._persist(self._reader.head)
+            except Refused as error:
+                raise Unavailable(error.cause, reason="ERR_NOT_READY") from None
+            if self._follower.position.index < head.index:
+                self._await(lambda: self._follower.position.index >= head.index)
+        return [None] * len(read_deadlines)
 
     def _await(self, reached: Callable[[], bool]) -> None:
         with self._progress:

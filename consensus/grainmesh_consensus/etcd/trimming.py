@@ -13,6 +13,7 @@ CROWDED_BYTES = 96 * MIB  # the window is given up
 FULL_BYTES = 160 * MIB  # appends are refused
 
 _OVERHEAD_BYTES = 1024  # of an entry in etcd's pages and index
+_NUDGE_KEY = b"nudge"
 
 
 class Trimmer:
@@ -32,6 +33,8 @@ class Trimmer:
         end = bisect_right(seen, safe.index, key=itemgetter(0))
         if used_bytes > CROWDED_BYTES:
             revision = safe.revision
+            # etcd counts pages as free only after a later write, and a full log takes no appends.
+            self._etcd.put(_NUDGE_KEY, b"")
         else:
             floor_bytes = seen[end - 1][2] - self._window_bytes if end else 0
             end = bisect_right(seen, floor_bytes, key=itemgetter(2))
