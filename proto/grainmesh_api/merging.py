@@ -28,15 +28,23 @@ def read_request(serialized: bytes) -> list[Request]:
 
 
 def write_reply(outcomes: Iterable[Outcome]) -> bytes:
+    """The largest are left out first: a read is safe to send again, and a write may not be."""
     reply = pb.MergeResponse()
-    room_bytes = limits.MAX_REPLY_BYTES
     for outcome in outcomes:
-        body = status.to_status(outcome)[2] if isinstance(outcome, Error) else outcome
-        if body is None or len(body) > room_bytes:
+        if outcome is None:
             reply.outcomes.add(too_large=True)
-            continue
-        room_bytes -= len(body)
-        reply.outcomes.add(response=body) if body is outcome else reply.outcomes.add(error=body)
+        elif isinstance(outcome, Error):
+            reply.outcomes.add(error=status.to_status(outcome)[2])
+        else:
+            reply.outcomes.add(response=outcome)
+    serialized = reply.SerializeToString()
+    excess_bytes = len(serialized) - limits.MAX_REPLY_BYTES
+    if excess_bytes <= 0:
+        return serialized
+    for largest in sorted(reply.outcomes, key=lambda outcome: -outcome.ByteSize()):
+        if excess_bytes > 0:
+            excess_bytes -= largest.ByteSize()
+            largest.too_large = True
     return reply.SerializeToString()
 
 

@@ -9,6 +9,9 @@ from grainmesh_api import errors
 
 DETAILS_KEY = "grpc-status-details-bin"
 
+OF_ONE_COPY = ("ERR_INTEGRITY", "ERR_STORAGE")
+"""The reasons that come from one replica's disk, so that another replica may well answer."""
+
 _CODES: dict[type[errors.Error], grpc.StatusCode] = {
     errors.Error: grpc.StatusCode.INTERNAL,
     errors.InvalidArgument: grpc.StatusCode.INVALID_ARGUMENT,

@@ -9,6 +9,7 @@ from typing import TypeVar
 from grainmesh_api import calls, codec, deadlines, limits, merging, messages, request_ids
 from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.slots import first_slot, slot_of
+from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace
 from grainmesh_router.topology import Topology
@@ -17,6 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WRITES = merging.WRITES | {"Import"}
+_ANSWERED_ELSEWHERE = ("ERR_WRONG_CELL", *OF_ONE_COPY)
 _MAX_MARGIN_S = 0.25
 _HANDOVER_PATIENCE_S = 10.0
 
@@ -53,11 +55,11 @@ class Router:
     def _each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Runs the work for all items at once, under this call's deadline."""
         first, *others = items
-        until = time.monotonic() + deadlines.remaining_s()
+        deadline = deadlines.current()
 
         def timed(item: T) -> R:
-            deadlines.start(until - time.monotonic())
-            return work(item)
+            with deadlines.until(deadline):
+                return work(item)
 
         futures = [self._helpers.submit(timed, item) for item in others]
         return [work(first), *(future.result() for future in futures)]
@@ -65,10 +67,15 @@ class Router:
     def _merge(self, merged: list[merging.Request]) -> bytes:
         outcomes: list[merging.Outcome] = [None] * len(merged)
         shares: dict[int, dict[int, tuple[int, str, bytes]]] = {}
+        need_quorum: set[int] = set()
         for position, (method, request) in enumerate(merged):
             try:
-                call = _addressed(method, request, messages.parse(pb.Routed, request))
-                shares.setdefault(self._topology.owner(call[0], 0), {})[position] = call
+                routed = messages.parse(pb.Routed, request)
+                call = _addressed(method, request, routed)
+                cell = self._topology.owner(call[0], 0)
+                shares.setdefault(cell, {})[position] = call
+                if routed.consistency != pb.CONSISTENCY_LOCAL:
+                    need_quorum.add(cell)
             except Error as error:
                 outcomes[position] = error
 
@@ -77,13 +84,14 @@ class Router:
             answers: list[merging.Outcome]
             try:
                 request = merging.write_request(call[1:] for call in share.values())
-                answers = merging.read_reply(self._topology.invoke(cell, "Merge", request))
+                reply = self._topology.invoke(cell, "Merge", request, cell in need_quorum)
+                answers = merging.read_reply(reply)
             except Error as error:
                 answers = [error] * len(share)
             for (position, call), answer in zip(share.items(), answers, strict=True):
                 try:
-                    moved = isinstance(answer, Error) and answer.reason == "ERR_WRONG_CELL"
-                    outcomes[position] = self._forward(*call) if moved else answer
+                    again = isinstance(answer, Error) and answer.reason in _ANSWERED_ELSEWHERE
+                    outcomes[position] = self._forward(*call) if again else answer
                 except Error as error:
                     outcomes[position] = error
 

@@ -95,7 +95,7 @@ class Cluster:
             return client.invoke(method, request)
         calls = self._calls.setdefault(cell, set())
         # A cell that hangs must leave room for calls to the others.
-        if len(calls) >= self._max_calls * (1 if len(self._calls) == 1 else 0.75):
+        if len(calls) >= self._max_calls * (1 if len(self._cells.catalog.cells) == 1 else 0.75):
             raise Overloaded(f"cell {cell} has too many calls waiting")
         calls.add(ticket := object())
         try:
@@ -126,7 +126,10 @@ class Cluster:
         except Error:
             link.healthy = False
             return f"{link.channel.address} does not answer"
-        link.healthy = status.state == "serving"
+        link.foreign = status.cluster != self._cells.catalog.cluster
+        link.healthy = status.state == "serving" and not link.foreign
+        if link.foreign:
+            return f"{link.channel.address} is a node of another cluster"
         if status.catalog_version > self._cells.catalog.version:
             with suppress(Error):
                 request = pb.GetCatalogRequest()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from grainmesh_api.codec import payload_of
-from grainmesh_api.errors import Unavailable
+from grainmesh_api.errors import PASSING, Error, Unavailable
 from grainmesh_node.embedding.embedder import Embedder
 from grainmesh_node.state import commands
 from grainmesh_node.state.transaction import Transaction
@@ -21,6 +21,7 @@ _GRAINS_A_ROUND = 128
 _CHARS_A_ROUND = 32_000  # keeps a round short, since a waiting recall goes next
 _MAX_SKIPPED_A_ROUND = 10_000
 _RETRY_S = 1.0
+_RESUBMIT_S = 0.1
 
 
 class Backlog:
@@ -145,7 +146,23 @@ class Backlog:
         vectors = dict(zip(wordy, self._embedder.embed(list(wordy.values())), strict=True))
         chunks = {seq: [vectors[seq]] if seq in vectors else [] for seq in texts}
         # Applying it puts the namespace back in the queue if grains are left.
-        self._submit(commands.PutVectors(self.model.id, upto_seq, chunks), namespace)
+        self._log(commands.PutVectors(self.model.id, upto_seq, chunks), namespace)
+
+    def _log(self, vectors: commands.PutVectors, namespace: str) -> None:
+        """An election or a slot move is no failure of the embedder, and wastes none of its work."""
+        while True:
+            try:
+                self._submit(vectors, namespace)
+                return
+            except Error as error:
+                if error.reason not in PASSING:
+                    raise
+            with self._changed:
+                if self._changed.wait_for(lambda: self._closing, _RESUBMIT_S):
+                    return
+                if not self._is_ours(namespace):
+                    self._theirs.add(namespace)
+                    return
 
     def _pending_texts(self, reader: NamespaceReader) -> tuple[dict[int, str], int]:
         """The next grains without vectors, and the seq up to which they are all of them."""

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from grainmesh_api import channel, deadlines
 from grainmesh_api.channel import Channel
 from grainmesh_api.errors import PASSING, Error, Unavailable
+from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1 import cluster_pb2
 from grainmesh_node.state import commands
 from grainmesh_node.storage.records import encode
@@ -27,9 +28,13 @@ class Link:
         self.channel = Channel(address, metadata)
         self.calls: set[object] = set()
         self.healthy = True  # until a probe says otherwise
+        self.foreign = False  # a probe found that the address has passed to another cluster
         self.shunned_until = 0.0
 
     def invoke(self, method: str, request: bytes) -> bytes:
+        if self.foreign:
+            cause = f"{self.channel.address} is a node of another cluster"
+            raise Unavailable(cause, reason="ERR_UNREACHABLE")
         self.calls.add(ticket := object())
         try:
             return self.channel.invoke(method, request, deadlines.remaining_s(_MAX_ATTEMPT_S))
@@ -39,6 +44,15 @@ class Link:
             raise
         finally:
             self.calls.remove(ticket)
+
+
+def _another_may_answer(method: str, error: Error) -> bool:
+    if error.reason in ("ERR_WRONG_CELL", "ERR_ADOPTING"):
+        return False
+    # Only the replica that embeds a namespace knows that it cannot. The others would wait for it.
+    if (method, error.reason) == ("Flush", "ERR_EMBEDDER"):
+        return False
+    return isinstance(error, Unavailable) or error.reason in OF_ONE_COPY
 
 
 class CellClient:
@@ -56,8 +70,7 @@ class CellClient:
                 try:
                     return link.invoke(method, request)
                 except Error as error:
-                    of_replica = isinstance(error, Unavailable) or error.reason == "ERR_INTEGRITY"
-                    if not of_replica or error.reason in ("ERR_WRONG_CELL", "ERR_ADOPTING"):
+                    if not _another_may_answer(method, error):
                         raise
                     failures.append(error)
                 if not deadlines.remaining_s():

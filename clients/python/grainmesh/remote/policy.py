@@ -11,6 +11,7 @@ from grainmesh.remote import wire
 from grainmesh_api import addresses, limits, merging
 from grainmesh_api.calls import Call
 from grainmesh_api.errors import PASSING, Error, InvalidArgument, Unavailable
+from grainmesh_api.status import OF_ONE_COPY
 
 if TYPE_CHECKING:
     from grainmesh.remote.direct import Direct
@@ -25,6 +26,7 @@ _FIRST_CONTACT_S = 3.0
 # A group that takes longer is split up, so that a cell in trouble holds up only its own calls.
 _GROUP_PATIENCE_S = 2.0
 _OF_THE_SERVER = ("ERR_UNREACHABLE", "ERR_DEADLINE", "ERR_CLOSED")
+_ONLY_NODES_SAY = ("ERR_WRONG_CELL", "ERR_NO_QUORUM")
 
 
 class Peer:
@@ -53,11 +55,11 @@ class Peer:
         """Leaves a server that failed, and does its own routing once it meets a node."""
         self.has_answered |= error.reason not in _OF_THE_SERVER
         with self._lock:
-            if error.reason == "ERR_WRONG_CELL" and not (self.direct or self.closed):
+            if error.reason in _ONLY_NODES_SAY and not (self.direct or self.closed):
                 from grainmesh.remote.direct import Direct
 
                 self.direct = Direct(self.addresses, self.metadata)
-            elif error.reason in PASSING and address == self.address:
+            elif error.reason in (*PASSING, *OF_ONE_COPY) and address == self.address:
                 following = self.addresses.index(address) + 1
                 self.address = self.addresses[following % len(self.addresses)]
 
@@ -71,7 +73,17 @@ class Peer:
 class Exchange:
     """One call, through all of its attempts."""
 
-    __slots__ = ("_backoff_s", "_peer", "_started", "_telling", "lane", "method", "read", "request")
+    __slots__ = (
+        "_backoff_s",
+        "_peer",
+        "_spare_copies",
+        "_started",
+        "_telling",
+        "lane",
+        "method",
+        "read",
+        "request",
+    )
 
     def __init__(self, peer: Peer, call: Call[Any]) -> None:
         peer.check_open()
@@ -80,6 +92,7 @@ class Exchange:
         self._peer = peer
         self._started = time.monotonic()
         self._backoff_s = 0.02
+        self._spare_copies = len(peer.addresses) if len(peer.addresses) > 1 else 0
         self._telling: Error | None = None
         # Reads have a lane of their own, so that they never wait for a sync.
         self.lane: int | None = None
@@ -108,7 +121,11 @@ class Exchange:
         # A last attempt that is cut short says less than the one before it.
         if outcome.reason != "ERR_DEADLINE" or self._telling is None:
             self._telling = outcome
-        if outcome.reason not in PASSING or hopeless or self.time_left_s() <= self._backoff_s:
+        passing = outcome.reason in PASSING
+        if outcome.reason in OF_ONE_COPY and self._spare_copies:
+            self._spare_copies -= 1
+            passing = True
+        if not passing or hopeless or self.time_left_s() <= self._backoff_s:
             raise self._telling
         pause_s = self._backoff_s * random.uniform(0.5, 1)
         self._backoff_s = min(self._backoff_s * 2, 0.25)
