@@ -81,6 +81,10 @@ class Verifier:
                     found = [*_check_grains(reader), *_check_journal(reader)]
                 except (msgspec.DecodeError, IndexError) as error:
                     found = [f"a value cannot be read: {error}"]
+                except Error as error:
+                    if error.reason != "ERR_INTEGRITY":
+                        raise
+                    found = [error.cause.removesuffix("; run `grainmesh verify`")]
                 found = found or self._check_views(reader.name, report)
                 yield from (f"{reader.name}: {problem}" for problem in found)
         except Error as error:

@@ -40,6 +40,7 @@ class Peers:
         self._cells = cells
         self._own_status = own_status
         self._pollers = ThreadPoolExecutor(4, "grainmesh-peers")
+        self._clock = clock.Clock()  # which guards a replica that has no peers to compare with
         self._offset_ms = clock.wall_ms() - clock.steady_ms()
         self.members: list[Any] = []
         self.directory: dict[str, str] = {}  # the cell's nodes, by name
@@ -58,7 +59,7 @@ class Peers:
             self.members, self.directory = self._etcd.members(), self._read_directory()
         others = [address for name, address in self.directory.items() if name != self._config.name]
         answers = [*filter(None, self._pollers.map(self._ask, others))]
-        own_offset_ms = clock.wall_ms() - clock.steady_ms()
+        own_offset_ms = self._clock.now_ms() - clock.steady_ms()
         self._agree_on_time(own_offset_ms, [offset_ms for _, offset_ms in answers])
         self.answers = {a.name: a for a, _ in answers} | {self._config.name: self._own_status()}
 

@@ -1,9 +1,11 @@
 """Founds a cell's log anew after its quorum is lost for good, from the best state that is left.
 
-The cell must be stopped. What only the lost members had stored is lost with them.
+The cell must be stopped. What only the lost members had stored is lost with them, and so is an
+entry that no surviving node applied and that no surviving member had marked as committed.
 """
 
 import shutil
+import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -26,9 +28,10 @@ _START_TIMEOUT_S = 30.0
 class Recovered(NamedTuple):
     replica: str
     entries: int
+    losses: tuple[str, ...] = ()
 
     def summary(self) -> str:
-        return (
+        return "".join(f"Warning: {loss}.\n" for loss in self.losses) + (
             f"The cell now rests on {self.replica}, at entry {self.entries:,}. Start it, and start "
             "the other replicas without their old etcd folders; they copy from it."
         )
@@ -49,9 +52,16 @@ def recover(replicas: Sequence[ReplicaConfig]) -> Recovered:
         for config in replicas:
             _check_stopped(config)
         best, follower = max(survivors, key=lambda pair: _progress(pair[1]))
+        losses: list[str] = []
+        last_index = 0
         for config in (c for c in replicas if member.has_data(c.data)):
-            with suppress(_WillNotStart), _alone(config, force_new_cluster="true") as etcd:
-                _apply_rest(etcd, follower)
+            try:
+                with _alone(config, force_new_cluster="true") as etcd:
+                    last_index = max(last_index, _apply_rest(etcd, follower))
+            except _WillNotStart as error:
+                losses.append(f"entries that only one member had may be lost: {error}")
+        if (missing := last_index - follower.position.index) > 0:
+            losses.append(f"{missing:,} entries are lost, as the log no longer reaches {best.name}")
         assert follower.identity
         renewed = follower.identity.recovered_at(follower.position.index)
         # Once the entries are safe in RocksDB, a crash only means running this again.
@@ -60,30 +70,31 @@ def recover(replicas: Sequence[ReplicaConfig]) -> Recovered:
             shutil.rmtree(config.data / member.FOLDER, ignore_errors=True)
         with _alone(best, initial_cluster_token=renewed.epoch) as etcd:
             identity.found(etcd, renewed)
-        return Recovered(best.name, renewed.base_index)
+        return Recovered(best.name, renewed.base_index, tuple(losses))
 
 
 def _progress(follower: Follower) -> tuple[int, int]:
-    return len(
-        follower.identity.recovered_from if follower.identity else ()
-    ), follower.position.index
+    recoveries = len(follower.identity.recovered_from) if follower.identity else 0
+    return recoveries, follower.position.index
 
 
-def _apply_rest(etcd: Etcd, follower: Follower) -> None:
-    """A member may hold acknowledged entries that no surviving node has applied."""
+def _apply_rest(etcd: Etcd, follower: Follower) -> int:
+    """Applies the entries that no surviving node had, and gives the index of the member's last."""
     founded = identity.read(etcd)
-    if founded and founded.identity == follower.identity:
-        reader = Reader(etcd, founded)
-        if (head := reader.head()).index > follower.position.index:
-            with suppress(Trimmed):
-                for entry in reader.pages(follower.position, head):
-                    follower.apply(entry)
+    if founded is None or founded.identity != follower.identity:
+        return 0
+    reader = Reader(etcd, founded)
+    if (head := reader.head()).index > follower.position.index:
+        with suppress(Trimmed):
+            for entry in reader.pages(follower.position, head):
+                follower.apply(entry)
+    return head.index
 
 
 def _check_stopped(config: ReplicaConfig) -> None:
-    address = member.client_address(config.listen or config.address)
-    with closing(Etcd(str(address))) as etcd, suppress(Unavailable):
-        etcd.members()
+    """A member that starts without a quorum answers no call, but it does hold its port."""
+    address = member.client_address(config.listen or config.address).loopback()
+    with suppress(OSError), socket.create_connection(address, 2.0):
         raise InvalidArgument(f"the etcd member of {config.name} is running; stop the cell first")
 
 

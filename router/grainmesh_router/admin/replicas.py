@@ -4,6 +4,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.rpc.cell_client import CellClient
 from grainmesh_node.rpc.cells import Cells
+from grainmesh_router.admin.status import DOWN, ask_replicas
 
 
 def check_listed(cells: Cells, cell: int, name: str) -> None:
@@ -39,7 +40,12 @@ def check_removable(catalog: pb.Catalog, cell: int) -> None:
 
 
 def remove_cell(cells: Cells, cell: int) -> None:
-    """Its nodes must have stopped, or they list it again."""
+    """Its nodes must have stopped, or they would list it again."""
+    cells.refresh()
+    cells.client(cell)
+    check_removable(cells.catalog, cell)
+    if any(answer.state != DOWN for answer in ask_replicas(cells, sizes=False)[cell].values()):
+        raise InvalidArgument(f"cell {cell} still has nodes running; stop them first", field="cell")
 
     def unlist(catalog: pb.Catalog) -> None:
         check_removable(catalog, cell)

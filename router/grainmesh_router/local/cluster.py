@@ -17,6 +17,7 @@ from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_consensus.etcd import member
 from grainmesh_node.rpc.cells import Cells
+from grainmesh_node.storage.records import NO_EMBEDDER
 from grainmesh_router.admin import balancing
 from grainmesh_router.admin.status import cluster_status
 from grainmesh_router.local import layout as layouts
@@ -36,6 +37,7 @@ class Options:
     host: str = "127.0.0.1"
     port: int = 7410
     node_arguments: Sequence[str] = ()
+    embedder: str | None = None  # by default, that of the last run
 
 
 def run_lock(folder: Path) -> filelock.BaseFileLock:
@@ -58,7 +60,6 @@ class LocalCluster:
     ) -> None:
         member.executable()
         self.folder = folder.expanduser().resolve()
-        self.address = _claim_port(Address(options.host, options.port))
         self._options = options
         self._say = say
         self._mourned: set[int] = set()
@@ -69,6 +70,7 @@ class LocalCluster:
         except filelock.Timeout:
             raise Unavailable(f"the cluster in {self.folder} is already up") from None
         try:
+            self.address = _claim_port(Address(options.host, options.port))
             self.layout = self._prepare_layout()
         except BaseException:
             self._lock.release()
@@ -124,6 +126,8 @@ class LocalCluster:
         if key.role == "etcd":
             return self.processes.start_member(key, config)
         arguments = [*replica_arguments(config), f"--join={','.join(config.join)}"]
+        if self._options.embedder or self.layout.no_embedder:
+            arguments.append(f"--embedder={self._options.embedder or NO_EMBEDDER}")
         command = [*program, "node", *arguments, *self._options.node_arguments]
         return self.processes.start(key, str(config.address), command)
 
@@ -133,13 +137,16 @@ class LocalCluster:
         for key in self.keys():
             self.start(key)
         self._await(self._cells_serve)
-        if self._mark_founded() and not self.cells.catalog.last_epoch:
+        self._mark_founded()
+        if not self.layout.router:  # the first start, or one that was interrupted
             balancing.rebalance(self.cells)
             self._await(lambda: not cluster_status(self.cells, sizes=False).moves)
         self.start(ROUTER)
         self._await(self._router_serves)
         with layouts.editing(self.folder) as layout:
             layout.router = self.address
+            if self._options.embedder:
+                layout.no_embedder = self._options.embedder == NO_EMBEDDER
 
     def _cells_serve(self) -> bool:
         """A replica that is slow to come back does not keep the others from being used."""
@@ -187,8 +194,8 @@ class LocalCluster:
             lines = log.read().decode(errors="replace").strip().splitlines()
         return f"{lines[-1] if lines else 'it said nothing'} (in {path})"
 
-    def _mark_founded(self) -> bool:
-        """A cell that the catalog lists whole never founds again. Tells whether any was new."""
+    def _mark_founded(self) -> None:
+        """A cell that the catalog lists whole never founds again."""
         listed = self.cells.catalog.cells
         new = [
             number
@@ -201,7 +208,6 @@ class LocalCluster:
             with layouts.editing(self.folder) as layout:
                 for number in new:
                     layout.cells[number].founded = self.layout.cells[number].founded = True
-        return bool(new)
 
     def follow_layout(self) -> None:
         """Starts what was added to the layout, stops what was taken out, and reports deaths."""

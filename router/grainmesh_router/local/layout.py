@@ -37,6 +37,7 @@ class Layout(msgspec.Struct, forbid_unknown_fields=True):
     cells: dict[int, CellLayout]
     next_cell: int = 0
     router: str = ""  # where the last run listened
+    no_embedder: bool = False  # a model is in the cells' logs, but the choice of none is not
     starts: int = 0  # raised to ask the running launcher to start whatever has stopped
 
     def add_cell(self, replicas: int) -> int:

@@ -61,9 +61,11 @@ def up(
     with until_stopped():
         from grainmesh_router.local.cluster import LocalCluster, Options
 
-        given = {"embedder": embedder, "qdrant-url": qdrant_url, "log-window": window_mib}
+        given = {"qdrant-url": qdrant_url, "log-window": window_mib}
         arguments = [f"--{name}={value}" for name, value in given.items() if value is not None]
-        options = Options(cells, replicas, host, port, arguments + ["--reindex"] * reindex)
+        options = Options(
+            cells, replicas, host, port, arguments + ["--reindex"] * reindex, embedder
+        )
         with LocalCluster(Path(data), options, notice) as local:
             local.up()
             say(f"listening on {local.address}")
