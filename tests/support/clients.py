@@ -1,7 +1,6 @@
 """One way to get a client for each interface, so that one suite runs through all of them."""
 
 import asyncio
-import inspect
 import threading
 from contextlib import contextmanager
 
@@ -33,9 +32,12 @@ class Awaiting:
             yield found
 
     def __getattr__(self, name):
+        async def call(args, kwargs):
+            return await getattr(self._client, name)(*args, **kwargs)
+
         def method(*args, **kwargs):
-            result = getattr(self._client, name)(*args, **kwargs)
-            return self._iterate(result) if inspect.isasyncgen(result) else self._run(result)
+            result = self._run(call(args, kwargs))
+            return self._iterate(result) if isinstance(result, grainmesh.aio.Items) else result
 
         return method
 

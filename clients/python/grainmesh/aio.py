@@ -2,12 +2,15 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from grainmesh import client, operations
 from grainmesh.operations import Steps, as_method
-from grainmesh_api.calls import Call, Page
+from grainmesh_api.calls import NOW, Call, Changes, Page, Write
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,7 +29,7 @@ def _awaitable(
         steps, result = operation(*args, **kwargs), None
         try:
             while True:
-                result = await self._backend.call(steps.send(result))
+                result = await self._call(steps.send(result))
         except StopIteration as stop:
             value: R = stop.value
             return value
@@ -34,16 +37,50 @@ def _awaitable(
     return as_method(operation, method)
 
 
-def _paged(
-    operation: Callable[P, Call[Page[R]]],
-) -> Callable[Concatenate["Client", P], AsyncIterator[R]]:
-    async def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[R]:
-        call: Call[Page[R]] | None = operation(*args, **kwargs)
-        while call:
-            page = await self._backend.call(call)
-            for item in page.items:
-                yield item
-            call = operations.next_page(call, page)
+class Items(Generic[R]):
+    """An async iterator over the pages of a call, for one task at a time.
+
+    `watch("now")` sees all that its client writes after that call. Await it, and it also sees all
+    that others write from then on.
+    """
+
+    def __init__(self, client: "Client", call: Call[Page[R]]) -> None:
+        self._client = client
+        self._next: Call[Page[R]] | None = call
+        self._unread: deque[R] = deque()
+        self._first: asyncio.Task[Page[R]] | None = None
+        from_now: bool = isinstance(call, Changes) and call.page_token == NOW
+        if from_now:
+            with suppress(RuntimeError):  # outside a loop, "now" is the first read
+                self._first = client._call_first(call)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> R:
+        """A wait that is cancelled, as by a timeout, loses nothing and can be taken up again."""
+        while not self._unread:
+            if self._next is None:
+                raise StopAsyncIteration
+            call, first = self._next, self._first
+            page = await (asyncio.shield(first) if first else self._client._call(call))
+            self._first, self._next = None, operations.next_page(call, page)
+            self._unread.extend(page.items)
+        return self._unread.popleft()
+
+    async def aclose(self) -> None:
+        self._next = None
+        self._unread.clear()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        if self._first:
+            yield from asyncio.shield(self._first).__await__()
+        return self
+
+
+def _paged(operation: Callable[P, Call[Page[R]]]) -> Callable[Concatenate["Client", P], Items[R]]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Items[R]:
+        return Items(self, operation(*args, **kwargs))
 
     return as_method(operation, method)
 
@@ -53,6 +90,19 @@ class Client:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._going_first: set[asyncio.Task[Any]] = set()
+
+    def _call_first(self, call: Call[R]) -> asyncio.Task[R]:
+        """Starts a call that the client's later writes wait for."""
+        task = asyncio.get_running_loop().create_task(self._backend.call(call))
+        self._going_first.add(task)
+        task.add_done_callback(self._going_first.discard)
+        return task
+
+    async def _call(self, call: Call[R]) -> R:
+        if self._going_first and isinstance(call, Write):
+            await asyncio.wait(self._going_first)
+        return await self._backend.call(call)
 
     add = _awaitable(operations.add)
     add_batch = _awaitable(operations.add_batch)
@@ -89,9 +139,11 @@ class Client:
 class _InThreads:
     def __init__(self, blocking: client.Client) -> None:
         self._blocking = blocking
+        # The loop's own pool has a few threads, which a few watchers would use up.
+        self._threads = ThreadPoolExecutor(1024, "grainmesh-aio")
 
     async def call(self, call: Call[R]) -> R:
-        return await asyncio.to_thread(self._blocking._backend.call, call)
+        return await asyncio.wrap_future(self._threads.submit(self._blocking._backend.call, call))
 
     async def close(self) -> None:
         await asyncio.to_thread(self._blocking.close)
