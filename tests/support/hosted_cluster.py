@@ -6,14 +6,16 @@ router run in the test's process, behind real ports.
 
 import atexit
 import functools
+import itertools
 import shutil
 import tempfile
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
+import grainmesh
 from grainmesh import Unavailable
+from grainmesh_api.slots import slot_of
 from grainmesh_consensus.etcd import member
 from grainmesh_consensus.etcd.client import Etcd
 from grainmesh_node.cell.serving import serve_replica
@@ -25,12 +27,7 @@ from grainmesh_router.local.processes import Key, Processes
 from grainmesh_router.serving import serve_router
 from tests.support.nodes import wait_until
 
-
-class Hosted(NamedTuple):
-    address: str
-    nodes: list
-    cells: Cells
-    replicas: dict  # by (cell, replica)
+KEYS = [(cell, replica) for cell in range(2) for replica in range(3)]
 
 
 @functools.cache
@@ -39,10 +36,19 @@ def _members():
     processes = Processes(folder)
     atexit.register(shutil.rmtree, folder)
     atexit.register(lambda: processes.stop(list(processes.children)))
-    for cell in range(2):
-        for replica in range(3):
-            processes.start_member(Key("etcd", cell, replica), layout.config(folder, cell, replica))
-    return layout
+    return folder, layout, processes
+
+
+def start_members():
+    """Starts those that are not running."""
+    folder, layout, processes = _members()
+    for key in KEYS:
+        if not processes.is_running(Key("etcd", *key)):
+            processes.start_member(Key("etcd", *key), layout.config(folder, *key))
+
+
+def kill_members(*keys):
+    _members()[2].stop(Key("etcd", *key) for key in keys)
 
 
 def succeeds(attempt):
@@ -51,30 +57,80 @@ def succeeds(attempt):
     return False
 
 
+def etcd_of(cell, replica=0):
+    folder, layout, _ = _members()
+    return Etcd(str(member.client_address(layout.config(folder, cell, replica).address)))
+
+
+def empty_log(cell):
+    start_members()
+    for replica in range(3):
+        with closing(etcd_of(cell, replica)) as etcd:
+            wait_until(lambda: succeeds(lambda: etcd.delete(b"\0", b"\0")))
+
+
+class Hosted:
+    """A replica's key is its cell and its number."""
+
+    def __init__(self, folder, stack, options):
+        self._folder, self._stack, self._options = folder, stack, options
+        self._layout = _members()[1]
+        self._serving = {}
+        self.replicas = {}
+        self.nodes = self._layout.nodes()
+        self.cells = stack.enter_context(closing(Cells(self.nodes)))
+        self.address = None
+
+    def config(self, key, **changes):
+        return replace(self._layout.config(self._folder, *key), **self._options | changes)
+
+    def start(self, key, **changes):
+        self._serving[key] = stack = ExitStack()
+        self.replicas[key] = stack.enter_context(serve_replica(self.config(key, **changes)))
+        return self.replicas[key]
+
+    def stop(self, *keys):
+        for key in keys:
+            del self.replicas[key]
+            self._serving.pop(key).close()
+
+    def node(self, key):
+        wait_until(lambda: self.replicas[key].running)
+        return self.replicas[key].running.node
+
+    def router(self, **options):
+        return self._stack.enter_context(serve_router(self.nodes, "127.0.0.1", 0, **options))
+
+    def connect(self, to=None, **options):
+        """A client of the router, of a replica given by its key, or of some addresses."""
+        address = str(self.config(to).address) if isinstance(to, tuple) else to or self.address
+        return self._stack.enter_context(grainmesh.connect(address, **options))
+
+    def namespace_in(self, cell, stem="ns"):
+        names = (f"{stem}{number}" for number in itertools.count())
+        return next(name for name in names if self.cells.catalog.owners[slot_of(name)] == cell)
+
+    def await_whole(self):
+        def is_whole():
+            assert [r.fatal for r in self.replicas.values() if r.ended.is_set()] == []
+            status = cluster_status(self.cells, sizes=False)
+            sizes = [len(cell.replicas) for cell in status.cells if cell.healthy]
+            return sizes == [3, 3] and not status.moves
+
+        wait_until(lambda: succeeds(is_whole))
+
+
 @contextmanager
 def hosted_cluster(folder, embedder="none", **options):
-    layout = _members()
-    for cell in layout.cells:
-        address = member.client_address(layout.config(folder, cell, 0).address)
-        with closing(Etcd(str(address))) as etcd:
-            wait_until(lambda: succeeds(lambda: etcd.delete(b"\0", b"\0")))
+    for cell in range(2):
+        empty_log(cell)
     with ExitStack() as stack:
-        replicas = {}
-        for key in ((cell, replica) for cell in range(2) for replica in range(3)):
-            config = replace(layout.config(folder, *key), embedder=embedder, **options)
-            replicas[key] = stack.enter_context(serve_replica(config))
-        cells = stack.enter_context(closing(Cells(layout.nodes())))
-
-        def is_whole():
-            assert not any(replica.ended.is_set() for replica in replicas.values())
-            status = cluster_status(cells, sizes=False)
-            return [len(c.replicas) for c in status.cells if c.healthy] == [
-                3,
-                3,
-            ] and not status.moves
-
-        wait_until(lambda: succeeds(is_whole))
-        balancing.rebalance(cells)
-        wait_until(lambda: succeeds(is_whole))
-        address = stack.enter_context(serve_router(layout.nodes(), "127.0.0.1", 0))
-        yield Hosted(address, layout.nodes(), cells, replicas)
+        hosted = Hosted(folder, stack, {"embedder": embedder, **options})
+        stack.callback(lambda: hosted.stop(*hosted.replicas))
+        for key in KEYS:
+            hosted.start(key)
+        hosted.await_whole()
+        balancing.rebalance(hosted.cells)
+        hosted.await_whole()
+        hosted.address = hosted.router()
+        yield hosted
