@@ -47,6 +47,13 @@ def canonical_text(text: str) -> str:
     except UnicodeEncodeError as error:
         cause = f"text has half of a surrogate pair at character {error.start}"
         raise InvalidArgument(cause, reason="ERR_CORRUPT") from None
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    import regex  # slow to import, and seldom needed
+
+    # Normalizing sorts each run of marks in quadratic time.
+    if regex.search(r"(?<!\p{M})\p{M}{256}", text):
+        raise limits.exceeded("text that is not in NFC has at most 255 combining marks in a row")
     return unicodedata.normalize("NFC", text)
 
 

@@ -18,7 +18,8 @@ _UNSPACED = (
 )
 _WORD = r"\p{L}\p{N}\p{M}"
 _TOKEN = regex.compile(
-    rf"([[{_WORD}]&&[{_UNSPACED}]]+)|([[{_WORD}]--[{_UNSPACED}]]+|\p{{Extended_Pictographic}})",
+    rf"([[{_WORD}]&&[{_UNSPACED}]]+)|([[{_WORD}]--[{_UNSPACED}]]+"
+    r"|\p{Extended_Pictographic}|\p{Regional_Indicator}{2})",
     regex.VERSION1,
 )
 _CHARACTER = regex.compile(r"\X")
@@ -29,7 +30,13 @@ _OPTIONAL = regex.compile(
     r"[[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670\ufe00-\ufe0f]&&\p{M}]|[\u00ad\u0640\u200c\u200d]",
     regex.VERSION1,
 )
-_ASCII_WORDS = bytes(ord(chr(c).lower()) if chr(c).isalnum() else 32 for c in range(128)).ljust(256)
+# Signs such as ™ and ² fold into letters and digits, which must not join the word before them.
+_SIGN = regex.compile(r"[[\p{So}\p{No}]&&\P{Decomposition_Type=None}]", regex.VERSION1)
+# Folding sorts each run of marks in quadratic time, and no word has a long one.
+_MARKS = r"[\p{M}\u00ad\u0640\u200c\u200d\uff9e\uff9f]"
+_LONG_RUN = regex.compile(rf"({_MARKS}{{30}}){_MARKS}+")
+_HUMP = regex.compile(r"(?<=[\p{Ll}\d])(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_ASCII_WORDS = bytes(c if chr(c).isalnum() else 32 for c in range(128)).ljust(256)
 
 # The index keeps these words, so that a query of nothing else still finds its grain.
 _STOP_TEXT = """
@@ -42,18 +49,27 @@ _STOP_WORDS = frozenset(_STOP_TEXT.split())
 
 
 class _Stems(dict[str, str]):
+    """A word's terms, with spaces between: its stem, and those of the parts of a camelCase name."""
+
     def __init__(self) -> None:
         builder = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw())
         builder = builder.filter(tantivy.Filter.ascii_fold())
         self._analyzer = builder.filter(tantivy.Filter.stemmer("english")).build()
 
     def __missing__(self, word: str) -> str:
-        stem = self._analyzer.analyze(word[:_MAX_WORD_CHARS])[0]
+        whole = word[:_MAX_WORD_CHARS]
+        parts = [] if whole[1:].islower() else _HUMP.split(whole)
+        spellings = [whole, *(part for part in parts if 1 < len(part) < len(whole))]
+        stem = " ".join(self._analyzer.analyze(_lower(part))[0] for part in spellings)
         if len(self) >= _MAX_CACHED_WORDS:
             self.clear()
         if len(word) <= _MAX_WORD_CHARS:
             self[word] = stem
         return stem
+
+
+def _lower(word: str) -> str:
+    return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.casefold())
 
 
 _stem = _Stems().__getitem__
@@ -62,7 +78,8 @@ _stem = _Stems().__getitem__
 def _words(text: str, for_query: bool) -> list[str]:
     if text.isascii():
         return text.encode().translate(_ASCII_WORDS).decode().split()
-    folded = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
+    text = _SIGN.sub(r" \g<0> ", _LONG_RUN.sub(r"\1", text))
+    folded = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text))
     words: list[str] = []
     for run, word in _TOKEN.findall(unicodedata.normalize("NFC", folded)):
         if word:
@@ -79,10 +96,10 @@ def _words(text: str, for_query: bool) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    return list(map(_stem, _words(text, for_query=False)))
+    return " ".join(map(_stem, _words(text, for_query=False))).split()
 
 
 def query_terms(query: str) -> list[str]:
     words = _words(query, for_query=True)
-    telling = [word for word in words if word not in _STOP_WORDS]
-    return list(dict.fromkeys(map(_stem, telling or words)))
+    telling = [word for word in words if word.lower() not in _STOP_WORDS]
+    return list(dict.fromkeys(" ".join(map(_stem, telling or words)).split()))

@@ -6,6 +6,7 @@ import shutil
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable
+from heapq import heappushpop
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +14,13 @@ import msgspec
 import tantivy
 from tantivy import Occur, Query
 
+from grainmesh_node.text.checksums import damaged_files
+
 K1, B = 1.2, 0.75  # tantivy's own, which it does not let us set
 
 _BOOKMARK = "bookmark"
+_SPARE_HITS = 8
+_MAX_SPARE_HITS = 50_000  # bounds a query's time where mean lengths are far apart
 _WRITER_BYTES = 48_000_000
 
 
@@ -89,6 +94,8 @@ class Segments:
         if fresh:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
+        elif damaged := damaged_files(folder):
+            raise ValueError(f"{damaged[0]} is damaged")
         self._index = tantivy.Index(_SCHEMA, str(folder))
         self._index.config_reader(reload_policy="manual")
         self._writer: tantivy.IndexWriter | None = None
@@ -202,31 +209,51 @@ class Searcher:
         if among is not None:
             only = Query.const_score_query(_seqs(among), 0)
             query = Query.boolean_query([(Occur.Must, query), (Occur.Must, only)])
-        all_mean = self._all_mean_length
-        # The further the two means are apart, the more the correction below can reorder.
-        spare = 4 if 0.9 < mean_length / all_mean < 1.1 else 100
-        hits = self._searcher.search(query, limit + spare, count=False).hits
+        rarities = {term: wanted for term, _, wanted in weights}
+        # The most by which the tenant's own mean length can raise a score of tantivy's.
+        headroom = max(mean_length / self._all_mean_length, 1.0) * (1 - 1e-6)
+        fetched = limit + _SPARE_HITS
+        while True:
+            hits = self._searcher.search(query, fetched, count=False).hits
+            scores, settled = self._rescore(hits, rarities, mean_length, headroom, limit)
+            if settled or len(hits) < fetched or fetched >= limit + _MAX_SPARE_HITS:
+                return scores
+            fetched = min(fetched * 8, limit + _MAX_SPARE_HITS)
+
+    def _rescore(
+        self,
+        hits: list[tuple[float, tantivy.DocAddress]],
+        rarities: dict[str, float],
+        mean_length: float,
+        headroom: float,
+        limit: int,
+    ) -> tuple[dict[int, float], bool]:
+        """Swaps the index's mean length for the tenant's, and tells if no later hit can matter.
+
+        That is one factor for the terms that occur once in a document; the others are put right.
+        """
         addresses = [address for _, address in hits]
         columns: list[list[Any]] = [
             self._searcher.fast_field_values(name, addresses)
             for name in ("seq", "length", "repeat_bits")
         ]
-        rarities = {term: wanted for term, _, wanted in weights}
-        query_bits = _bits(rarities)
-        # Swap the index's mean length for the tenant's. That is one factor for all the terms that
-        # occur once in a document, and each of the others is then put right.
+        all_mean, query_bits = self._all_mean_length, _bits(rarities)
         base, theirs, ours = 1 + K1 * (1 - B), K1 * B / all_mean, K1 * B / mean_length
         scores: dict[int, float] = {}
-        for (score, address), seq, length, bits in zip(hits, *columns, strict=True):
+        best = [0.0] * limit  # a heap
+        for (raw, address), seq, length, bits in zip(hits, *columns, strict=True):
+            if raw * headroom <= best[0]:
+                return scores, True
             factor = (base + theirs * length) / (base + ours * length)
-            scores[seq] = score * factor
+            score = raw * factor
             if bits and bits & query_bits:
                 repeats = self._repeats(address)
                 for term in repeats.keys() & rarities.keys():
                     scored = factor * gain(repeats[term], length, all_mean)
-                    right = gain(repeats[term], length, mean_length)
-                    scores[seq] += rarities[term] * (right - scored)
-        return scores
+                    score += rarities[term] * (gain(repeats[term], length, mean_length) - scored)
+            scores[seq] = score
+            heappushpop(best, score)
+        return scores, False
 
     def _repeats(self, address: tantivy.DocAddress) -> dict[str, int]:
         stored: Any = self._searcher.doc(address).get_first("repeats")
