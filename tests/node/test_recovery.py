@@ -106,3 +106,15 @@ def test_someone_elses_folder_is_not_emptied(tmp_path):
     with pytest.raises(grainmesh.InvalidArgument, match="not a data folder"):
         grainmesh.open(tmp_path, embedder="none")
     assert (tmp_path / "bm25-index" / "theirs").exists()
+
+
+def test_a_folder_that_lost_rocksdbs_pointer_is_refused_untouched(tmp_path):
+    with grainmesh.open(tmp_path, embedder="none") as db:
+        address = db.add("event", {"content": "kept"})
+    (tmp_path / "rocksdb/CURRENT").rename(tmp_path / "CURRENT")
+    for _ in range(2):
+        with pytest.raises(grainmesh.Unavailable, match="no CURRENT file"):
+            grainmesh.open(tmp_path, embedder="none")
+    (tmp_path / "CURRENT").rename(tmp_path / "rocksdb/CURRENT")
+    with grainmesh.open(tmp_path, embedder="none") as db:
+        assert db.get(address).fields["content"] == "kept"

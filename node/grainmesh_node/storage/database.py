@@ -101,6 +101,10 @@ def _unreadable(error: Exception) -> Unavailable:
 
 class Database:
     def __init__(self, path: Path) -> None:
+        # RocksDB would take this for a new database, and delete the files as leftovers.
+        if not (path / "CURRENT").exists() and any([*path.glob("*.sst"), *path.glob("*.log")]):
+            cause = f"{path} has data but no CURRENT file; restore the folder from a complete copy"
+            raise Unavailable(cause, reason="ERR_STORAGE")
         try:
             self._rocks: Any = rocksdict.Rdict(str(path), _options())
         except Exception as error:
