@@ -19,7 +19,7 @@ from grainmesh_api.schema import (
     type_named,
     type_of,
 )
-from grainmesh_api.values import wrong_kind
+from grainmesh_api.values import check_address, wrong_kind
 from grainmesh_node.storage import indexes
 
 Test = Callable[[Grain], bool]
@@ -145,6 +145,9 @@ def _operands(condition: Condition, field: Field | None) -> list[Any]:
     ]
     if op in _ORDERINGS and type(values[0]) not in (*_NUMBERS, str):
         raise wrong_kind(f"a number, a time or text for {op}", values[0])
+    if condition.field in ("hash", "superseded_by") and op in ("eq", "ne", "in"):
+        for address in values:
+            check_address(address, "")
     if condition.field == "type":
         values = [kind_named(name, "").name for name in values]
     return values

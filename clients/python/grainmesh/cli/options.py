@@ -71,6 +71,13 @@ class Store:
     embedder: str | None
     qdrant_url: str | None
 
+    def has_model(self) -> bool:
+        """Whether an embedder was named or is the store's own. A read must not give it one."""
+        if self.embedder or self.server:
+            return True
+        with self.open() as db:
+            return db.describe().embedder != "none"
+
     def open(self, *, embeds: bool = False, creates: bool = False) -> "Client":
         """Only a command that `embeds` text waits for the model to load."""
         if self.data is None:

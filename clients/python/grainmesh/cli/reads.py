@@ -68,7 +68,8 @@ def recall(
 
     conditions, numbers = json_argument("--where", where), json_argument("--vector", vector)
     query = query and query.strip()
-    with store.open(embeds=bool(query) and mode != "keyword" and not vector) as db:
+    embeds = bool(query) and mode != "keyword" and not vector and store.has_model()
+    with store.open(embeds=embeds) as db:
         hits = db.recall(
             query,
             type=type_name,
