@@ -1,8 +1,11 @@
 """The `grainmesh bench` commands. Each imports its suite when it runs, to keep --help quick."""
 
+import random
 from pathlib import Path
 
 import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
 
 @click.group()
@@ -22,7 +25,7 @@ def bench() -> None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder on the disk to measure. By default, the system's temporary one.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@json_option
 def embedded(
     grains: int, namespaces: int, calls: int, seed: int, scratch: Path | None, as_json: bool
 ) -> None:
@@ -44,3 +47,70 @@ def embedded(
         click.echo(msgspec.json.encode(report))
     else:
         click.echo(f"disk: {report.disk_bytes_per_grain:,} bytes a grain, without vectors")
+
+
+@bench.command()
+@click.option("--seed", type=click.IntRange(0), help="By default, a new one.")
+@click.option(
+    "--faults", "at_least", type=click.IntRange(0), default=30, show_default=True, help="At least."
+)
+@click.option(
+    "--operations", type=click.IntRange(1), default=5_000, show_default=True, help="At least."
+)
+@json_option
+def faults(seed: int | None, at_least: int, operations: int, as_json: bool) -> None:
+    """Harm a scratch cluster under load, and check what its clients were told."""
+    import msgspec
+
+    from grainmesh_bench.faults import suite
+
+    seed = random.randrange(10**6) if seed is None else seed
+    click.echo(f"seed {seed}", err=as_json)
+    report, _ = suite.run(seed, at_least, operations, lambda line: click.echo(line, err=as_json))
+    if as_json:
+        click.echo(msgspec.json.encode(report))
+    else:
+        outcomes = ", ".join(f"{count:,} {name}" for name, count in report.outcomes.items())
+        click.echo(f"{sum(report.faults.values()):,} faults of {len(report.faults)} kinds")
+        click.echo(f"{sum(report.operations.values()):,} operations: {outcomes}")
+        for violation in report.violations:
+            click.echo(f"{violation.rule} in {violation.where}: {violation.evidence}")
+        click.echo(f"violations: {report.violation_count:,}")
+    if report.violations:
+        raise click.ClickException(
+            f"seed {seed} broke a guarantee; the cluster and its history are in {report.kept}"
+        )
+
+
+@bench.command()
+@click.option("--rounds", type=click.IntRange(1), default=10, show_default=True)
+@json_option
+def failover(rounds: int, as_json: bool) -> None:
+    """Time how soon writes resume after a leader's node and etcd member are killed."""
+    import msgspec
+
+    from grainmesh_bench import failover as suite
+
+    report = suite.run(rounds, lambda s: click.echo(f"resumed after {s:.3f} s", err=as_json))
+    click.echo(msgspec.json.encode(report) if as_json else f"median: {report.median_s:.3f} s")
+
+
+@bench.command()
+@click.option("--seconds", type=click.IntRange(2), default=600, show_default=True)
+@json_option
+def ingest(seconds: int, as_json: bool) -> None:
+    """Find etcd's peak size under full-speed ingest, with a replica down for the second half."""
+    import msgspec
+
+    from grainmesh_bench import ingest as suite
+
+    def show(half: suite.Half) -> None:
+        rate = f"{half.grains_per_second:,} grains a second for {half.seconds:g} s"
+        click.echo(f"{half.replicas_up} replicas up: {rate}", err=as_json)
+        for name, peaks in half.members.items():
+            database, memory = peaks.database_bytes / 1e6, peaks.resident_bytes / 1e6
+            click.echo(f"  {name}: database {database:.0f} MB, memory {memory:.0f} MB", err=as_json)
+
+    report = suite.run(seconds, show)
+    if as_json:
+        click.echo(msgspec.json.encode(report))
