@@ -43,7 +43,8 @@ class Combiner(Generic[T, R]):
         self._queue: deque[_Waiter[T, R]] = deque()
         self._lock = threading.Lock()
 
-    def submit(self, item: T) -> R:
+    def submit(self, item: T, timeout_s: float = -1) -> R:
+        """Raises TimeoutError after waiting that long for others, who may still run the item."""
         with self._lock:
             waiter: _Waiter[T, R] | None = None
             if self._free_lanes:
@@ -54,7 +55,8 @@ class Combiner(Generic[T, R]):
         if waiter is None:
             return self._lead(item)
         try:
-            waiter.gate.acquire()
+            if not waiter.gate.acquire(timeout=timeout_s):
+                raise TimeoutError
         except BaseException:
             self._abandon(waiter)
             raise

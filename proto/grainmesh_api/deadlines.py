@@ -25,7 +25,7 @@ def current() -> float:
 
 @contextmanager
 def until(deadline: float) -> Iterator[None]:
-    """Replaces the deadline, even by a later one, for work that is done for other calls too."""
+    """Sets the deadline for a block, as on a thread that helps with another's call."""
     outer, _current.deadline = _current.deadline, deadline
     try:
         yield

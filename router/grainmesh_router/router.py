@@ -19,7 +19,6 @@ R = TypeVar("R")
 
 _WRITES = merging.WRITES | {"Import"}
 _ANSWERED_ELSEWHERE = ("ERR_WRONG_CELL", *OF_ONE_COPY)
-_MAX_MARGIN_S = 0.25
 _HANDOVER_PATIENCE_S = 10.0
 
 
@@ -29,20 +28,17 @@ class Router:
         self._helpers = ThreadPoolExecutor(256, "grainmesh-fan-out")
 
     def invoke(self, method: str, request: bytes) -> bytes:
-        # Stopping a little early lets the caller hear why, instead of only timing out.
-        left_s = deadlines.remaining_s()
-        with deadlines.within(left_s - min(left_s / 8, _MAX_MARGIN_S)):
-            if method == "Merge":
-                return self._merge(merging.read_request(request))
-            if method == "Describe":
-                return self._describe(request)
-            if method == "ListNamespaces":
-                return self._forward(_listed_slot(request), method, request)
-            routed = messages.parse(pb.Routed, request)
-            if method == "Recall" and routed.namespaces:
-                return self._recall_across(messages.parse(pb.RecallRequest, request))
-            needs_quorum = routed.consistency != pb.CONSISTENCY_LOCAL
-            return self._forward(*_addressed(method, request, routed), needs_quorum)
+        if method == "Merge":
+            return self._merge(merging.read_request(request))
+        if method == "Describe":
+            return self._describe(request)
+        if method == "ListNamespaces":
+            return self._forward(_listed_slot(request), method, request)
+        routed = messages.parse(pb.Routed, request)
+        if method == "Recall" and routed.namespaces:
+            return self._recall_across(messages.parse(pb.RecallRequest, request))
+        needs_quorum = routed.consistency != pb.CONSISTENCY_LOCAL
+        return self._forward(*_addressed(method, request, routed), needs_quorum)
 
     def _forward(self, slot: int, method: str, request: bytes, needs_quorum: bool = True) -> bytes:
         topology = self._topology

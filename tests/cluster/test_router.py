@@ -111,9 +111,11 @@ def test_without_a_quorum_a_cell_fails_in_time_and_the_other_serves(cluster, stu
     with ThreadPoolExecutor(12) as pool:
         # Running out of time would be DEADLINE_EXCEEDED.
         plain = stub.Count.future(pb.CountRequest(namespace=lost), 4)
+        at_node = stub_of(str(cluster.config((down, 0)).address))
+        unrouted = at_node.Count.future(pb.CountRequest(namespace=lost), 2.4)
         doomed = [pool.submit(note, db, "lost", lost) for _ in range(4)]
         served = [pool.submit(note, db, "fine", fine) for _ in range(40)]
-    assert plain.code() is grpc.StatusCode.UNAVAILABLE
+    assert plain.code() is unrouted.code() is grpc.StatusCode.UNAVAILABLE
     assert f"cell {down}" in plain.details()
     assert all(isinstance(call.exception(), grainmesh.Unavailable) for call in doomed)
     assert len({call.result() for call in served}) == db.count(namespace=fine) == 40

@@ -82,8 +82,15 @@ def test_a_caller_in_a_hurry_does_not_fail_those_in_its_group(follow, pool):
     one.machine.may_apply.clear()
 
     def hurried():
-        with deadlines.within(0):
+        with deadlines.within(60):
             return one.log.append([b"hurried"])
+
+    def run_out_of_time(appends):
+        if appends[0] == [b"hurried"]:
+            deadlines.start(0)
+        return propose(appends)
+
+    propose, one.log._appends._run = one.log._appends._run, run_out_of_time
 
     pool.submit(one.log.append, [b"first"])
     wait_until(lambda: one.log._awaited)
@@ -93,6 +100,19 @@ def test_a_caller_in_a_hurry_does_not_fail_those_in_its_group(follow, pool):
     wait_until(lambda: len(one.log._appends._queue) == 2)
     one.machine.may_apply.set()
     assert patient.result() == [b"PATIENT"]
+
+
+def test_a_queued_caller_gives_up_at_its_own_deadline(follow, pool):
+    one = follow(0)
+    one.log._appends._free_lanes = 1
+    one.machine.may_apply.clear()
+    first = pool.submit(one.log.append, [b"first"])
+    wait_until(lambda: one.log._awaited)
+    with pytest.raises(Unavailable), deadlines.within(0.05):
+        one.log.append([b"queued"])
+    one.machine.may_apply.set()
+    assert first.result() == [b"FIRST"]
+    assert one.log.append([b"next"]) == [b"NEXT"]
 
 
 def test_large_commands_from_all_replicas_apply_whole_in_one_order(follow, pool):

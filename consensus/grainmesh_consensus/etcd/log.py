@@ -4,9 +4,9 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from grainmesh_api import deadlines
 from grainmesh_api.errors import Overloaded, Unavailable
@@ -22,6 +22,7 @@ from grainmesh_consensus.etcd.spool import Spool
 from grainmesh_consensus.etcd.trimming import Trimmer
 from grainmesh_consensus.log import Refused
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 # A call that went to a dead leader is never answered, so attempts are short: the next one then
@@ -32,9 +33,22 @@ _APPLY_PATIENCE_S = 20.0
 _MAX_GROUP_BYTES = MIB
 
 
-class _Append(NamedTuple):
-    commands: Sequence[bytes]
-    deadline: float
+class _CutShort(Unavailable):
+    """A group failed at the deadline of the caller who ran it. Others in it may have time left."""
+
+
+@contextmanager
+def _for_a_group() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        if deadlines.remaining_s():
+            raise
+        raise _CutShort(error.cause, reason=error.reason) from None
+
+
+def _behind() -> Unavailable:
+    return Unavailable("this replica is behind its cell's log", reason="ERR_NOT_READY")
 
 
 class EtcdLog:
@@ -59,10 +73,11 @@ class EtcdLog:
         self._reader = Reader(etcd, founded)
         self._progress = threading.Condition()
         self._awaited: dict[bytes, list[Any] | None] = {}
-        self._appends: Combiner[_Append, list[Any]] = Combiner(
-            self._propose, lambda append: sum(map(len, append.commands)), _MAX_GROUP_BYTES, lanes=2
+        self._appends: Combiner[Sequence[bytes], list[Any]] = Combiner(
+            self._propose, lambda commands: sum(map(len, commands)), _MAX_GROUP_BYTES, lanes=2
         )
-        self._barriers: Combiner[float, None] = Combiner(self._share_barrier, lambda _: 0, 0)
+        self._barriers: Combiner[None, None] = Combiner(self._share_barrier, lambda _: 0, 0)
+        self._etcd_answers = True
         self.full = False
         self.halted: Exception | None = None
         self._closing = False
@@ -101,22 +116,36 @@ class EtcdLog:
         if self.full:
             cause = "the cell's log is full, because too few replicas have stored it to trim it"
             raise Overloaded(cause)
-        return self._appends.submit(_Append(commands, deadlines.current()))
+        return self._in_a_group(self._appends, commands)
 
-    def _propose(self, appends: list[_Append]) -> list[list[Any]]:
-        """A group has its latest deadline, so that a caller in a hurry fails no other."""
+    def _in_a_group(self, groups: Combiner[T, R], item: T) -> R:
+        """Each caller keeps its own deadline, whichever caller runs the group."""
+        give_up_at = time.monotonic() + _PATIENCE_S
+        while True:
+            try:
+                return groups.submit(item, deadlines.remaining_s(threading.TIMEOUT_MAX))
+            except _CutShort:
+                if not deadlines.remaining_s() or time.monotonic() > give_up_at:
+                    raise
+            except TimeoutError:
+                if self._etcd_answers:
+                    raise _behind() from None
+                cause = f"etcd at {self._etcd.address} has no quorum, or is too slow"
+                raise Unavailable(cause, reason="ERR_NO_QUORUM") from None
+
+    def _propose(self, appends: list[Sequence[bytes]]) -> list[list[Any]]:
         batch_id = os.urandom(entries.BATCH_ID_BYTES)
         self._awaited[batch_id] = None
         try:
-            with deadlines.until(max(append.deadline for append in appends)):
-                for part in entries.cut(batch_id, [c for a in appends for c in a.commands]):
+            with _for_a_group():
+                for part in entries.cut(batch_id, [c for commands in appends for c in commands]):
                     self._put(part, batch_id)
                 self._await(lambda: self._awaited[batch_id] is not None)
             results = iter(self._awaited[batch_id] or ())
         finally:
             with self._progress:
                 del self._awaited[batch_id]
-        return [list(islice(results, len(append.commands))) for append in appends]
+        return [list(islice(results, len(commands))) for commands in appends]
 
     def _put(self, part: bytes, batch_id: bytes) -> None:
         put = rpc.RequestOp(request_put=rpc.PutRequest(key=LOG_KEY, value=part))
@@ -138,27 +167,30 @@ class EtcdLog:
             spent_s = time.monotonic() - started
             try:
                 # Past the length of an election, slowness is the likelier cause.
-                return attempt(
+                result = attempt(
                     min(_ATTEMPT_S if spent_s < 1 else _PATIENCE_S, patience_s - spent_s)
                 )
+                self._etcd_answers = True
+                return result
             except Unavailable as error:
+                self._etcd_answers = False
                 if error.reason == "ERR_UNREACHABLE" or time.monotonic() - started >= patience_s:
                     raise Unavailable(error.cause, reason="ERR_NO_QUORUM") from None
             time.sleep(0.02)
 
     def barrier(self) -> None:
-        self._barriers.submit(deadlines.current())
+        self._in_a_group(self._barriers, None)
 
-    def _share_barrier(self, read_deadlines: list[float]) -> list[None]:
+    def _share_barrier(self, reads: list[None]) -> list[None]:
         """Every one of these reads arrived before the question to etcd is sent."""
-        with deadlines.until(max(read_deadlines)):
+        with _for_a_group():
             try:
                 head = self._persist(self._reader.head)
             except Refused as error:
                 raise Unavailable(error.cause, reason="ERR_NOT_READY") from None
             if self._follower.position.index < head.index:
                 self._await(lambda: self._follower.position.index >= head.index)
-        return [None] * len(read_deadlines)
+        return reads
 
     def _await(self, reached: Callable[[], bool]) -> None:
         with self._progress:
@@ -168,7 +200,7 @@ class EtcdLog:
             )
             if not reached():
                 self._check_running()
-                raise Unavailable("this replica is behind its cell's log", reason="ERR_NOT_READY")
+                raise _behind()
 
     def _check_running(self) -> None:
         if self.halted or self._closing:

@@ -28,6 +28,7 @@ MAX_WATCHERS = 512
 
 _SPARE_THREADS = 64  # for the cluster's own calls, for health checks, and for refusing
 _DRAIN_S = 10.0
+_MAX_MARGIN_S = 0.25
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
     # Otherwise a second server on the port would start too, and get half of the calls.
@@ -70,7 +71,9 @@ def _unary(invoke: Invoke, method: str, room: _Room) -> Any:
         try:
             ticket = room.enter()
             try:
-                deadlines.start(context.time_remaining())
+                # Stopping a little early lets the caller hear why, instead of only timing out.
+                left_s = context.time_remaining()
+                deadlines.start(left_s - min(left_s / 8, _MAX_MARGIN_S))
                 return invoke(method, request)
             finally:
                 room.leave(ticket)
