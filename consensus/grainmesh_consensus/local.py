@@ -1,6 +1,9 @@
 """The log of a single replica: the state machine's own write-ahead log, with group commit."""
 
-from collections.abc import Sequence
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -8,6 +11,23 @@ from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MAX_BATCH_BYTES
 from grainmesh_consensus.combiner import Combiner
 from grainmesh_consensus.log import StateMachine
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """A Ctrl-C in the middle of a commit would stop the store, so it waits for the end."""
+    in_main = threading.current_thread() is threading.main_thread()
+    if not (in_main and callable(handler := signal.getsignal(signal.SIGINT))):
+        yield
+        return
+    caught: list[object] = []
+    signal.signal(signal.SIGINT, lambda *_: caught.append(None))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 class LocalLog:
@@ -20,7 +40,8 @@ class LocalLog:
         )
 
     def append(self, commands: Sequence[bytes]) -> list[Any]:
-        return self._group.submit(commands)
+        with _interrupt_deferred():
+            return self._group.submit(commands)
 
     def _commit(self, appends: list[Sequence[bytes]]) -> list[list[Any]]:
         machine = self._machine

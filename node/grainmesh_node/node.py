@@ -1,8 +1,10 @@
 """A storage node: opens its parts, takes calls, logs the writes, and hands on the reads."""
 
+import ctypes
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -45,6 +47,7 @@ class Node:
         self._calls_running: set[object] = set()
         self._closing = False
         self._close_lock = threading.Lock()
+        self._inherited = False
         with ExitStack() as stack:
             self.folder = folder = DataFolder(path)
             stack.callback(folder.close)
@@ -73,6 +76,7 @@ class Node:
             embedding = (loaded, self._backlog) if loaded and self._backlog else None
             self._reads = Reads(database, machine, self.log, self.views, embedding)
             self._parts = stack.pop_all()
+        _open_nodes.add(self)
 
     def _start_embedding(self, embedder: Embedder | None, reindex: bool) -> Backlog | None:
         stored = self.machine.model
@@ -158,6 +162,12 @@ class Node:
         return ticket
 
     def _check_open(self) -> None:
+        if self._inherited:
+            raise Unavailable(
+                "this store was opened before a fork, and only that process can use it. To share "
+                "it, run `grainmesh serve` and call grainmesh.connect in each process",
+                reason="ERR_FORKED",
+            )
         if self._closing:
             raise Unavailable("the store is closed", reason="ERR_CLOSED")
 
@@ -190,9 +200,30 @@ class Node:
 
     def close(self) -> None:
         """Lets the calls in progress finish, and refuses new ones."""
+        if self._inherited:
+            return
         self._closing = True
+        _open_nodes.discard(self)
         with self._close_lock:
             while self._calls_running:
                 self._reads.release_watchers()
                 time.sleep(0.001)
             self._parts.close()
+
+    def _disown(self) -> None:
+        """A child of a fork has the parent's files but not its threads. Writing there would lose
+        data, and so would the native destructors, which the extra reference keeps from running.
+        """
+        self._inherited = self._closing = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+
+_open_nodes: weakref.WeakSet[Node] = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    for node in _open_nodes:
+        node._disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)

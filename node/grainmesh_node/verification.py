@@ -71,6 +71,7 @@ class Verifier:
     ) -> Iterator[str]:
         try:
             report.digest = digest(snapshot)
+            yield from (broken := self._texts.faults())
             for reader in namespaces(snapshot):
                 go_on()
                 cell = self._machine.cell
@@ -85,7 +86,7 @@ class Verifier:
                     if error.reason != "ERR_INTEGRITY":
                         raise
                     found = [error.cause.removesuffix("; run `grainmesh verify`")]
-                found = found or self._check_views(reader.name, report)
+                found = found or ([] if broken else self._check_views(reader.name, report))
                 yield from (f"{reader.name}: {problem}" for problem in found)
         except Error as error:
             if error.reason != "ERR_STORAGE":

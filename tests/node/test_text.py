@@ -5,6 +5,7 @@ import pytest
 import grainmesh
 from grainmesh_node.text import analysis
 from tests.support.grains import hashes, item
+from tests.support.nodes import opened
 
 
 @pytest.mark.parametrize(
@@ -68,3 +69,15 @@ def test_a_sound_index_is_kept(tmp_path):
     files = set((tmp_path / "bm25-index").glob("*.idx"))
     grainmesh.open(tmp_path, embedder="none").close()
     assert files == set((tmp_path / "bm25-index").glob("*.idx")) != set()
+
+
+def test_verify_names_a_file_that_is_damaged_while_the_store_is_open(tmp_path):
+    with grainmesh.open(tmp_path, embedder="none") as db:
+        db.add("event", {"content": "apple"})
+    with opened(tmp_path) as (_, node):
+        path = next((tmp_path / "bm25-index").glob("*.idx"))
+        with path.open("r+b") as file:
+            first = file.read(1)
+            file.seek(0)
+            file.write(bytes([first[0] ^ 1]))
+        assert node.verify().problems == [f"the keyword index's file {path.name} is damaged"]

@@ -95,8 +95,8 @@ def open(
     """Runs the store in this process, on a data folder that is made if it is missing.
 
     `embedder` is "none", a Hugging Face model's name, a model's folder, or an OpenAI-compatible
-    endpoint as "https://host/v1#model". By default a store keeps its model, and a new one gets
-    MiniLM. With `qdrant_url`, vectors are searched by that server.
+    endpoint as "https://host/v1#model". By default a store keeps its model, and one that has no
+    vectors yet gets MiniLM. With `qdrant_url`, vectors are searched by that server.
     """
     from grainmesh_node.node import Node
 

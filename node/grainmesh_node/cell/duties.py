@@ -77,6 +77,9 @@ class Duties:
             self._moves.wake()
 
     def _check_health(self) -> None:
+        if failure := self._node.views.texts.failure:
+            self._log.halt(failure)  # opening the node again mends the index
+            return
         applied = self._follower.position
         if applied != self.durable:
             try:

@@ -20,6 +20,7 @@ from grainmesh_node.storage.namespace import NamespaceReader, checked_address, n
 from grainmesh_node.storage.records import Record
 from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
+from grainmesh_node.text.checksums import damaged_files
 from grainmesh_node.text.forms import keyword_text
 from grainmesh_node.text.segments import (
     Document,
@@ -52,12 +53,13 @@ class _Tail:
 class TextIndex:
     def __init__(self, database: Database, folder: Path) -> None:
         self._database = database
+        self._folder = folder
         self._lock = threading.Condition()
         self._tails: dict[str, _Tail] = {}
         self._tail_bytes = 0
         self._during_commit: list[_Update] | None = None
         self._hurry = self._closing = False
-        self._failure: Exception | None = None
+        self.failure: Exception | None = None
         with database.read() as snapshot:
             self._index = self.durable_index = touched.number_at(snapshot, keys.APPLIED)
             self._recover(snapshot, folder)
@@ -76,17 +78,21 @@ class TextIndex:
         if reached is None:
             logger.info("building the keyword index")
             self._segments = Segments(folder, fresh=True)
-        for namespace, change in _changes_since(snapshot, reached):
-            self._write(_update(namespace, change))
-        self._segments.commit(touched.bookmark(snapshot, analysis.VERSION, self._index))
+        try:
+            for namespace, change in _changes_since(snapshot, reached):
+                self._write(_update(namespace, change))
+            self._segments.commit(touched.bookmark(snapshot, analysis.VERSION, self._index))
+        except BaseException:
+            self._segments.close()
+            raise
         self._searcher = self._segments.searcher()
 
     def observe(self, index: int, transactions: Sequence[Transaction]) -> None:
         updates = [_update(txn.name, change) for txn in transactions for change in txn.texts]
         with self._lock:
-            while self._tail_bytes > _MAX_TAIL_BYTES and not self._failure:
+            while self._tail_bytes > _MAX_TAIL_BYTES and not self.failure:
                 self._lock.wait()
-            if self._failure:
+            if self.failure:
                 return
             was_idle = self._index == self.durable_index
             self._index = index
@@ -130,7 +136,7 @@ class TextIndex:
     def _fail(self, error: Exception) -> None:
         """RocksDB has every grain, so writes go on; only keyword search stops."""
         logger.error("the keyword index stopped: %s", error)
-        self._failure = error
+        self.failure = error
         self._tails = {}
         self._lock.notify_all()
 
@@ -141,7 +147,7 @@ class TextIndex:
                 lambda: self._closing or self._hurry or self._tail_bytes > _COMMIT_AT_BYTES,
                 _COMMIT_AFTER_S,
             )
-            return self._index != self.durable_index and not self._failure
+            return self._index != self.durable_index and not self.failure
 
     def _commit(self) -> None:
         with self._lock:
@@ -205,6 +211,14 @@ class TextIndex:
             scores.update(found)
         return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit], full_match
 
+    def faults(self) -> list[str]:
+        """What is wrong with the index as a whole."""
+        if self.failure:
+            return [f"the keyword index stopped: {self.failure}"]
+        return [
+            f"the keyword index's file {name} is damaged" for name in damaged_files(self._folder)
+        ]
+
     def seqs(self, namespace: str, current: bool) -> set[int]:
         """Every grain that the index has under that standing."""
         tenant = tenant_of(namespace, current)
@@ -215,8 +229,8 @@ class TextIndex:
         self, namespace: str, tenants: list[str]
     ) -> tuple[Searcher, list[Document], list[int]]:
         with self._lock:
-            if self._failure:
-                cause = f"the keyword index stopped ({self._failure}); open the store again"
+            if self.failure:
+                cause = f"the keyword index stopped ({self.failure}); open the store again"
                 raise Unavailable(cause, reason="ERR_STORAGE")
             tail = self._tails.get(namespace)
             if tail is None:
@@ -232,8 +246,7 @@ class TextIndex:
             self._closing = True
             self._lock.notify_all()
         self._committer.join()
-        if not self._failure:
-            self._segments.close()
+        self._segments.close()
 
 
 def _update(namespace: str, change: TextChange) -> _Update:

@@ -6,6 +6,7 @@ import shutil
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from heapq import heappushpop
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -138,9 +139,11 @@ class Segments:
         return Searcher(self._index.searcher())
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.wait_merging_threads()
-            self._writer = None
+        """Gives up the writer's lock on the folder, even if the writer has failed."""
+        writer, self._writer = self._writer, None
+        if writer:
+            with suppress(ValueError):
+                writer.wait_merging_threads()
 
 
 class Searcher:

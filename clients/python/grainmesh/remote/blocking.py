@@ -50,6 +50,8 @@ class Connection:
         return policy.outcomes_of(peer, address, group, reply)
 
     def close(self) -> None:
+        if self._peer.inherited:
+            return
         self._peer.close()
         for channel in self._channels.values():
             channel.close()

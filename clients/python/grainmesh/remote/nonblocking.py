@@ -13,7 +13,7 @@ from grainmesh.remote import policy
 from grainmesh.remote.policy import Exchange, Peer
 from grainmesh_api import channel, status
 from grainmesh_api.calls import Call
-from grainmesh_api.errors import Error
+from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.merging import Outcome
 
 R = TypeVar("R")
@@ -30,6 +30,7 @@ class Connection:
         self._peer = Peer(address, token, timeout_s)
         self._channels: list[grpc.aio.Channel] = []
         self._lanes = [_Lane(), _Lane()]
+        self._loop: asyncio.AbstractEventLoop | None = None
         # The loop's own pool has a few threads, which a few watchers would use up.
         self._threads = ThreadPoolExecutor(256, "grainmesh-direct")
 
@@ -44,6 +45,10 @@ class Connection:
         return methods
 
     async def call(self, call: Call[R]) -> R:
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
+            cause = "this client belongs to the event loop that first used it; connect in each loop"
+            raise Unavailable(cause, reason="ERR_OTHER_LOOP")
         exchange = Exchange(self._peer, call)
         while True:
             if exchange.lane is None:

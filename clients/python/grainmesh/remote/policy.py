@@ -1,6 +1,7 @@
 """What both connections decide alike: which server to use, when to retry, and what to merge."""
 
 import copy
+import os
 import random
 import threading
 import time
@@ -44,10 +45,18 @@ class Peer:
         self.metadata = (("authorization", f"Bearer {token}"),) if token else None
         self.has_answered = False
         self.closed = False
+        self._pid = os.getpid()
         self.direct: Direct | None = None
         self._lock = threading.Lock()
 
+    @property
+    def inherited(self) -> bool:
+        return os.getpid() != self._pid
+
     def check_open(self) -> None:
+        if self.inherited:
+            cause = "a gRPC client does not survive a fork; call grainmesh.connect in each process"
+            raise Unavailable(cause, reason="ERR_FORKED")
         if self.closed:
             raise Unavailable("the client is closed", reason="ERR_CLIENT_CLOSED")
 
