@@ -28,7 +28,7 @@ R = TypeVar("R")
 REPLICAS = 3
 HEALING_S = 90.0
 
-_POLL_S = 0.05
+_POLL_S = 0.1
 _ASK_S = 1.0
 
 

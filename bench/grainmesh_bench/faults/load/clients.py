@@ -12,17 +12,15 @@ from grainmesh_api.channel import Channel
 from grainmesh_api.slots import SLOTS, slot_of
 from grainmesh_bench.faults.history import History, Record, Violated, now_ms
 from grainmesh_bench.faults.load import ending
-from grainmesh_bench.faults.load.routes import open_routes
+from grainmesh_bench.faults.load.routes import BEAT_S, Routes
 from grainmesh_bench.faults.load.watcher import Watcher, through_sdk, through_stream
 from grainmesh_bench.faults.load.worker import Board, Worker
 from grainmesh_bench.faults.rig.cluster import RiggedCluster
 from grainmesh_bench.scratch import TimedOut, wait_for
 
 _NAMESPACES = 8
-_WORKERS_A_NAMESPACE = 3
-# All workers start a burst on the same beat, so they race, and leave the processors time to heal.
-_BEAT_S = 0.25
-_CALLS_A_BURST = 4
+_WORKERS_A_NAMESPACE = 8
+_CALLS_A_BURST = 2
 _CATCH_UP_S = 20.0
 
 
@@ -44,11 +42,9 @@ class Clients:
         self._resting, self._closed = threading.Event(), threading.Event()
         self._stack = stack = ExitStack()
         threads = stack.enter_context(ThreadPoolExecutor(_NAMESPACES * (_WORKERS_A_NAMESPACE + 1)))
-        routes = open_routes(cluster, stack)
-        sources = {name: through_sdk(routes[name]) for name in ("routers", "nodes")}
-        for key, address in cluster.routers.items():
-            channel = stack.enter_context(closing(Channel(address)))
-            sources[f"a stream from {key}"] = through_stream(channel)
+        routes = Routes(cluster, stack)
+        sources = {name: through_sdk(client) for name, client in routes.shared.items()}
+        sources["a stream"] = through_stream(stack.enter_context(closing(Channel(cluster.address))))
         self._watchers = [
             Watcher(name, namespace, sources[name])
             for namespace, name in zip(NAMESPACES, itertools.cycle(sources))
@@ -69,7 +65,7 @@ class Clients:
         self._stack.close()
 
     def _work(self, worker: Worker) -> None:
-        while not self._resting.wait(_BEAT_S - time.monotonic() % _BEAT_S):
+        while not self._resting.wait(BEAT_S - time.monotonic() % BEAT_S):
             for _ in range(_CALLS_A_BURST):
                 if not self._resting.is_set():
                     worker.step()

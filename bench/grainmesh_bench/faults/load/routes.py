@@ -1,6 +1,7 @@
 """The ways by which clients reach the cluster."""
 
 import random
+import time
 from contextlib import ExitStack
 from typing import TypeVar
 
@@ -11,7 +12,11 @@ from grainmesh_bench.faults.rig.cluster import RiggedCluster
 
 R = TypeVar("R")
 
-_PATIENT_S = 4.0
+# All workers start a burst on the same beat, so they race, and leave the processors time to heal.
+BEAT_S = 0.5
+
+_TO_ONE_NODE = 0.06
+_PATIENT_S = 3.0
 _HASTY_S = 0.5
 
 
@@ -36,13 +41,22 @@ class OneAttempt:
         """The channels are the cluster's."""
 
 
-def open_routes(cluster: RiggedCluster, stack: ExitStack) -> dict[str, grainmesh.Client]:
-    """Threads share these, so their calls merge. Short timeouts leave outcomes unknown."""
-    routers = list(cluster.routers.values())
-    clients = {
-        "routers": grainmesh.connect(routers, timeout=_PATIENT_S),
-        "routers in haste": grainmesh.connect(routers, timeout=_HASTY_S),
-        "nodes": grainmesh.connect(cluster.layout.nodes(), timeout=_PATIENT_S),
-        "one node": grainmesh.Client(OneAttempt(cluster)),
-    }
-    return {name: stack.enter_context(client) for name, client in clients.items()}
+class Routes:
+    """Short timeouts leave some outcomes unknown."""
+
+    def __init__(self, cluster: RiggedCluster, stack: ExitStack) -> None:
+        routers = list(cluster.routers.values())
+        self.shared = {
+            "routers": grainmesh.connect(routers, timeout=_PATIENT_S),
+            "routers in haste": grainmesh.connect(routers, timeout=_HASTY_S),
+            "nodes": grainmesh.connect(cluster.layout.nodes(), timeout=_PATIENT_S),
+        }
+        for client in self.shared.values():
+            stack.enter_context(client)
+        self._one_node = grainmesh.Client(OneAttempt(cluster))
+
+    def pick(self, rng: random.Random) -> tuple[str, grainmesh.Client]:
+        """Most calls of one moment take the same client, so that they merge."""
+        if rng.random() < _TO_ONE_NODE:
+            return "one node", self._one_node
+        return list(self.shared.items())[int(time.monotonic() / BEAT_S) % len(self.shared)]

@@ -14,6 +14,7 @@ from grainmesh_api.values import pack_vector
 from grainmesh_bench.faults.history import Operation, now_ms
 from grainmesh_bench.faults.load import grains
 from grainmesh_bench.faults.load.grains import TYPE, Fields
+from grainmesh_bench.faults.load.routes import Routes
 from grainmesh_consensus.etcd.entries import MAX_ENTRY_BYTES
 
 _WRITES_A_GROUP = 8  # so that a group is always read whole in one page
@@ -40,7 +41,7 @@ class Board:
 
 class Worker:
     def __init__(
-        self, name: str, seed: int, board: Board, neighbour: Board, routes: dict[str, Client]
+        self, name: str, seed: int, board: Board, neighbour: Board, routes: Routes
     ) -> None:
         self._random = random.Random(f"{seed} {name}")
         self._tokens = (f"{name}n{number}" for number in itertools.count())
@@ -49,17 +50,17 @@ class Worker:
         self._routes = routes
         self._namespace = board.namespace
         self._mix: dict[Callable[[], object], float] = {
-            self._add: 16,
-            self._add_batch: 3,
-            self._add_in_parts: 0.15,
+            self._add: 15,
+            self._add_batch: 2,
+            self._add_in_parts: 0.1,
             self._add_twins: 2,
             self._repeat: 2,
-            self._supersede: 12,
-            self._forget: 4,
-            self._get: 30,
-            self._scan: 10,
-            self._recall: 10,
-            self._count: 10,
+            self._supersede: 11,
+            self._forget: 3,
+            self._get: 56,
+            self._scan: 3,
+            self._recall: 3,
+            self._count: 3,
         }
 
     def step(self) -> None:
@@ -68,10 +69,10 @@ class Worker:
 
     def _perform(self, op: Operation, call: Callable[[Client], Any]) -> Any:
         """The call's result, or None if it raised."""
-        op.route = self._random.choice(list(self._routes))
+        op.route, db = self._routes.pick(self._random)
         op.invoked_ms = now_ms()
         try:
-            return call(self._routes[op.route])
+            return call(db)
         except grainmesh.Error as error:
             op.outcome = "failed" if isinstance(error, _REFUSALS) else "unknown"
             op.error, op.reason = type(error).__name__, error.reason

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
-import psutil
+
+from grainmesh_bench.faults.rig import sockets
 
 _HOST = "127.0.0.1"
 _CHUNK_BYTES = 256 * 1024
@@ -24,16 +25,6 @@ class Cut(msgspec.Struct, frozen=True):
     ports: frozenset[int]  # inside, as the ends that are dialled
     pids: frozenset[int]  # inside, as the ends that dial
     delay_s: float | None  # None lets nothing through
-
-
-def _dialled_from(pid: int, source_port: int, port: int) -> bool:
-    """Members dial each other both ways, so a cut must know whose socket a connection is."""
-    with suppress(psutil.Error):
-        return any(
-            c.laddr and c.raddr and (c.laddr.port, c.raddr.port) == (source_port, port)
-            for c in psutil.Process(pid).net_connections("tcp")
-        )
-    return False
 
 
 class Proxies:
@@ -63,7 +54,9 @@ class Link:
 
     def __init__(self, proxies: Proxies, source_port: int, port: int) -> None:
         self._proxies = proxies
-        self._ports = source_port, port
+        self._port = port
+        # Members dial each other both ways, so a cut must know whose connection this is.
+        self._source = sockets.inode_of(source_port, port)
         self._crosses: dict[Cut, bool] = {}
 
     def pump(self, source: socket.socket, sink: socket.socket) -> None:
@@ -80,8 +73,8 @@ class Link:
         proxies = self._proxies
         for cut in proxies.cuts:
             if cut not in self._crosses:
-                from_inside = any(_dialled_from(pid, *self._ports) for pid in cut.pids)
-                self._crosses[cut] = from_inside != (self._ports[1] in cut.ports)
+                from_inside = any(sockets.holds(pid, self._source) for pid in cut.pids)
+                self._crosses[cut] = from_inside != (self._port in cut.ports)
             if self._crosses[cut] and cut.delay_s is not None:
                 time.sleep(cut.delay_s)
             elif self._crosses[cut]:
