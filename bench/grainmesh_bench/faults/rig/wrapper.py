@@ -26,11 +26,13 @@ _PIECES_BEFORE_DEATH = 2
 
 
 def skew_clock(path: Path) -> None:
+    """The product reads the time only by `time_ns`. `time.time` must stay true: gRPC makes its
+    deadlines from that, and its core holds them against the system's clock.
+    """
     with path.open("rb") as file:
         offset = mmap.mmap(file.fileno(), OFFSET_NS.size, access=mmap.ACCESS_READ)
     true_ns = time.time_ns
     time.time_ns = lambda: true_ns() + OFFSET_NS.unpack_from(offset)[0]
-    time.time = lambda: time.time_ns() / 1e9
 
 
 def step_of(operation: object) -> str | None:
