@@ -81,3 +81,19 @@ def test_verify_names_a_file_that_is_damaged_while_the_store_is_open(tmp_path):
             file.seek(0)
             file.write(bytes([first[0] ^ 1]))
         assert node.verify().problems == [f"the keyword index's file {path.name} is damaged"]
+
+
+def test_a_recall_beside_forgets_sees_one_state(tmp_path, monkeypatch):
+    with opened(tmp_path) as (db, node):
+        live = [db.add("event", {"content": "apple"})]
+        search = node.views.texts.search
+
+        def after_a_swap(*args, **kwargs):
+            """There is always an apple, but not the one that the snapshot has."""
+            if not node.database.applying.locked():
+                live.append(db.add("event", {"content": "apple"}))
+                db.forget(live.pop(0))
+            return search(*args, **kwargs)
+
+        monkeypatch.setattr(node.views.texts, "search", after_a_swap)
+        assert hashes(db.recall("apple")) == live

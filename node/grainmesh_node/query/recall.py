@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import islice
 
 from grainmesh_api import calls, deadlines
@@ -26,6 +26,7 @@ from grainmesh_node.vectors.index import VectorIndex
 
 EMBEDDING_WAIT_S = 2.0
 
+_ATTEMPTS_BESIDE_WRITES = 3
 _MIN_FUSION_DEPTH = 50
 _DEEPEN_BY = 8
 _CANDIDATES_A_HIT = 8  # listing a grain in an index costs about an eighth of testing it
@@ -57,20 +58,36 @@ class Recaller:
         if vector and self._embedding:
             self._await_vectors(self._embedding[1], names)
         by_keyword = bool(call.query) and call.mode != "vector"
-        terms = analysis.query_terms(call.query) if by_keyword else []
+        terms = analysis.query_terms(call.query) if by_keyword else None
         hits = Hits()
         for namespace in names:
-            with self._database.read(namespace) as snapshot:
-                reader = NamespaceReader(snapshot, namespace)
-                if vector or by_keyword:
-                    hits += self._best(reader, plan, terms, vector, call.k)
-                else:
-                    hits += [Hit(g, 0.0) for _, g in islice(plan.grains(reader, call.k), call.k)]
-                if self._embedding:
-                    hits.pending += reader.load_state().pending(self._machine.model)
+            found = self._in_namespace(namespace, plan, terms, vector, call.k)
+            hits += found
+            hits.pending += found.pending
             if len(names) > 1:
                 hits.sort(key=_rank_among_namespaces)
                 del hits[call.k :]
+        return hits
+
+    def _in_namespace(
+        self, namespace: str, plan: Plan, terms: list[str] | None, vector: bytes | None, k: int
+    ) -> Hits:
+        """The search indexes may be newer than the snapshot. If they have dropped a forgotten grain
+        meanwhile, the hits are of no one state, so it searches again: at last with writes held up.
+        """
+        searches = vector is not None or terms is not None
+        for hold in (*[nullcontext()] * _ATTEMPTS_BESIDE_WRITES, self._database.applying):
+            with hold, self._database.read(namespace) as snapshot:
+                reader = NamespaceReader(snapshot, namespace)
+                state = reader.load_state()
+                if searches:
+                    hits = self._best(reader, state, plan, terms or [], vector, k)
+                else:
+                    hits = Hits([Hit(g, 0.0) for _, g in islice(plan.grains(reader, k), k)])
+            if not searches or latest_state(self._database, namespace).forgotten == state.forgotten:
+                break
+        if self._embedding:
+            hits.pending = state.pending(self._machine.model)
         return hits
 
     def _query_vector(self, call: calls.Recall) -> bytes | None:
@@ -99,14 +116,19 @@ class Recaller:
                     backlog.wait(namespace, state.seq, until - time.monotonic())
 
     def _best(
-        self, reader: NamespaceReader, plan: Plan, terms: list[str], vector: bytes | None, k: int
+        self,
+        reader: NamespaceReader,
+        state: NamespaceState,
+        plan: Plan,
+        terms: list[str],
+        vector: bytes | None,
+        k: int,
     ) -> Hits:
         """Digs deeper into the rankings until k grains pass the filter.
 
         Meanwhile it lists what the filter's indexes allow. If that list ends first, the search is
         confined to it, so a call costs about as much as the cheaper of the two ways.
         """
-        state = reader.load_state()
         with_superseded = plan.with_superseded
         depth = max(k, _MIN_FUSION_DEPTH) if terms and vector else k
         listing = plan.positions(reader, depth) if plan.narrows else None

@@ -73,7 +73,8 @@ class Machine:
                 Touched(t.name, [x[0] for x in t.texts], t.vector_seqs) for t in transactions
             ]
             writes[touched.key_of(index)] = touched.note(effects.clock_ms, touches)
-        self._database.write(writes, hide={txn.name for txn in transactions})
+        with self._database.applying:
+            self._database.write(writes, hide={txn.name for txn in transactions})
         self.applied, self.clock_ms, self._unpublished = index, effects.clock_ms, effects
         return results
 

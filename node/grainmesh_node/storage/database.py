@@ -110,6 +110,7 @@ class Database:
         except Exception as error:
             raise Unavailable(f"cannot open {path}: {error}", reason="ERR_STORAGE") from None
         self._lock = threading.Lock()
+        self.applying = threading.Lock()  # whoever holds this keeps new entries out
         self._hidden: tuple[Collection[str], threading.Lock] | None = None
         self._failure: str | None = None
 
