@@ -1,8 +1,8 @@
 import pytest
-from tests.support.processes import run_here
 
 from grainmesh import Error
 from grainmesh_bench.timing import measure
+from tests.support.processes import run_here
 
 
 def test_the_report_has_a_row_for_each_call_and_leaves_no_data(tmp_path):

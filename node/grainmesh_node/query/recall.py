@@ -76,7 +76,8 @@ class Recaller:
         meanwhile, the hits are of no one state, so it searches again: at last with writes held up.
         """
         searches = vector is not None or terms is not None
-        for hold in (*[nullcontext()] * _ATTEMPTS_BESIDE_WRITES, self._database.applying):
+        for attempt in range(_ATTEMPTS_BESIDE_WRITES + 1):
+            hold = nullcontext() if attempt < _ATTEMPTS_BESIDE_WRITES else self._database.applying
             with hold, self._database.read(namespace) as snapshot:
                 reader = NamespaceReader(snapshot, namespace)
                 state = reader.load_state()
