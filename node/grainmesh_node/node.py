@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from grainmesh_api import calls, request_ids
-from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_api.limits import REQUEST_WINDOW_MS
 from grainmesh_api.v1.cluster_pb2 import VerifyResponse
 from grainmesh_node import writes
@@ -182,8 +182,9 @@ class Node:
             if request_id and request_ids.time_ms(request_id) < now_ms - REQUEST_WINDOW_MS:
                 results[position] = request_ids.expired()
                 continue
-            if self.machine.cell and self.machine.cell.number and self.machine.model is None:
-                self._claim_dimensions(call)
+            if refusal := self._claim_dimensions(call):
+                results[position] = refusal
+                continue
             operation = writes.operation_of(call)
             packed[position] = commands.pack(operation, call.namespace, now_ms, request_id)
         applied = self.log.append(list(packed.values())) if packed else []
@@ -192,11 +193,18 @@ class Node:
             results[position] = result if refused else writes.reply_to(group[position], result)
         return results
 
-    def _claim_dimensions(self, call: calls.Write[Any]) -> None:
-        """The first vector that a caller gives sets the size for the whole cluster."""
+    def _claim_dimensions(self, call: calls.Write[Any]) -> Error | None:
+        """The first vector that a caller gives sets the size for the whole cluster, in cell 0."""
+        cell = self.machine.cell
+        if self.machine.model or not (cell and cell.number):
+            return None
         sizes = writes.vector_sizes(call)
-        if len(sizes) == 1:  # with several the call fails, and must set nothing
+        if len(sizes) > 1:
+            cause = f"must all be of one size, not of {min(sizes)} and {max(sizes)} numbers"
+            return InvalidArgument(cause, reason="ERR_DIMENSIONS", field="vector")
+        if sizes:
             self._set_model(None, Model(os.urandom(8), NO_EMBEDDER, "", sizes.pop()))
+        return None
 
     def close(self) -> None:
         """Lets the calls in progress finish, and refuses new ones."""

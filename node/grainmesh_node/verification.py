@@ -11,6 +11,7 @@ import msgspec
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.v1.cluster_pb2 import VerifyResponse
+from grainmesh_node.state.cell import decode_cell
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import indexes, journal, keys, records, touched
@@ -71,11 +72,11 @@ class Verifier:
     ) -> Iterator[str]:
         try:
             report.digest = digest(snapshot)
+            then = decode_cell(stored) if (stored := snapshot.get(keys.CELL)) else None
             yield from (broken := self._texts.faults())
             for reader in namespaces(snapshot):
                 go_on()
-                cell = self._machine.cell
-                if cell and cell.refusal(reader.name):
+                if any(cell and cell.refusal(reader.name) for cell in (then, self._machine.cell)):
                     continue  # part of it is on its way in or out; the digest covers that
                 try:
                     report.grains += reader.load_state().total

@@ -78,8 +78,8 @@ class Cluster:
         if attempt:
             self._probing.wake()
             # Between its activation and the catalog's flip, a slot is already at its target.
-            targets = [move.target for move in catalog.moves if slot in move.slots]
-            choices = [catalog.owners[slot], *targets[:1]]
+            targets = [move.target for move in catalog.moves[:1] if slot in move.slots]
+            choices = [catalog.owners[slot], *targets]
             return choices[attempt % len(choices)]
         return catalog.owners[slot]
 

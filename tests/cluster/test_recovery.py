@@ -60,3 +60,29 @@ def test_recovery_says_how_many_entries_it_could_not_reach(tmp_path):
             etcd.compact(etcd.get(LOG_KEY).mod_revision)
             etcd.put(b"later", b"")
     assert up.command("recover", "--cell", 0).ok().startswith("Warning: 3 entries are lost")
+
+
+def test_a_state_from_before_a_move_is_refused_and_can_be_adopted(tmp_path):
+    old, names = tmp_path / "old", [f"ns{number}" for number in range(8)]
+    with (
+        running_cluster(old, "--cells", 2, "--replicas", 1, "--embedder", "none") as up,
+        grainmesh.connect(up.address) as db,
+    ):
+        added = {name: [note(db, "early", name)] for name in names}
+    shutil.copytree(old / "cell-1", tmp_path / "stale")
+    with running_cluster(old) as up, grainmesh.connect(up.address) as db:
+        up.command("drain", "--cell", 1).ok()
+        for name in names:
+            added[name].insert(0, note(db, "late", name))
+    shutil.rmtree(old / "cell-1")
+    (tmp_path / "stale").rename(old / "cell-1")
+    assert "no longer fits the other cells" in up.command("recover", "--cell", 1).refusal()
+    with (
+        running_cluster(
+            tmp_path / "new", "--cells", 1, "--replicas", 1, "--embedder", "none"
+        ) as up,
+        grainmesh.connect(up.address) as db,
+    ):
+        for cell in ("cell-0", "cell-1"):
+            up.command("adopt", old / cell / "r0").ok()
+        assert {name: [g.hash for g in db.scan(namespace=name)] for name in names} == added

@@ -3,19 +3,22 @@
 import logging
 import os
 import shutil
+import socket
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Unavailable
+from grainmesh_consensus.etcd import identity
 from grainmesh_consensus.etcd.client import Etcd
 
 logger = logging.getLogger(__name__)
 
 FOLDER = "etcd"
+DEAD_LEARNER_S = 60.0
 
 _FLAGS = {
     "heartbeat-interval": 40,
@@ -76,9 +79,13 @@ def command(folder: Path, name: str, own: Address, listen: Address, **start: str
 
 
 def start_flags(
-    folder: Path, name: str, replicas: Mapping[str, Address], token: str, may_found: bool
+    folder: Path,
+    name: str,
+    replicas: Mapping[str, Address],
+    cell: tuple[str, int],
+    may_found: bool,
 ) -> dict[str, str]:
-    """Waits until the member can start safely.
+    """Waits until the member of that cluster's cell can start safely.
 
     A member without data may once have voted and acknowledged entries, so it never takes its old
     place: it is removed, and joins again as a learner. Only `may_found` lets it start a cluster.
@@ -90,24 +97,39 @@ def start_flags(
     others = [address for other, address in replicas.items() if other != name]
     said = False
     problem = "it has no peers; run `grainmesh cluster recover`"
+    learners_heard: dict[int, float] = {}
     while True:
         has_run = False
         for address in others:
             with closing(Etcd(str(client_address(address)))) as etcd:
                 try:
-                    old = [m for m in etcd.members() if own_url in m.peerURLs or m.name == name]
+                    if stored := etcd.under(identity.KEY).get(b""):
+                        identity.decode(stored).check_is_of(*cell, f"the etcd at {etcd.address}")
+                    members = etcd.members()
+                    old = [m for m in members if own_url in m.peerURLs or m.name == name]
                     has_run = has_run or not old or any(m.clientURLs or m.isLearner for m in old)
                     if has_run or not may_found:
+                        _drop_dead_learners(etcd, members, learners_heard)
                         return _rejoin(etcd, name, own_url, old)
                 except Unavailable as error:
                     problem = str(error)
         if may_found and not has_run:
             founders = ",".join(f"{n}={peer_url(address)}" for n, address in replicas.items())
-            return {"initial_cluster": founders, "initial_cluster_token": token}
+            return {"initial_cluster": founders, "initial_cluster_token": f"{cell[0]}-{cell[1]}"}
         if not said:
             said = True
             logger.warning("%s has no etcd data, and waits to be taken in: %s", name, problem)
         time.sleep(0.25)
+
+
+def _drop_dead_learners(etcd: Etcd, members: list[Any], heard: dict[int, float]) -> None:
+    """etcd takes one learner at a time, so one that died would keep all others out."""
+    for learner in (m for m in members if m.isLearner):
+        peer = Address.parse(learner.peerURLs[0].removeprefix("http://"))
+        with suppress(OSError), socket.create_connection(peer, 1.0):
+            heard[learner.ID] = time.monotonic()
+        if time.monotonic() - heard.setdefault(learner.ID, time.monotonic()) > DEAD_LEARNER_S:
+            etcd.remove_member(learner.ID)
 
 
 def _rejoin(etcd: Etcd, name: str, own_url: str, old: list[Any]) -> dict[str, str]:

@@ -4,15 +4,18 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
-from grainmesh_api.errors import Unavailable
+from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.limits import MIB
 from grainmesh_api.v1.cluster_pb2 import ReadCheckpointResponse as Piece
 from grainmesh_node.node import Node
+from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder, sync_folder
+from grainmesh_node.storage.namespace import checked_address, namespaces
 
 _PIECE_BYTES = MIB
 _SCRATCH = "grainmesh-checkpoint-"
@@ -59,12 +62,24 @@ def receive(folder: DataFolder, pieces: Iterable[Piece], go_on: Callable[[], boo
                 os.fsync(file.fileno())
         if checksum != digest.digest():
             raise Unavailable("the checkpoint does not match its checksum")
+        _check_blobs(incoming)
         sync_folder(incoming)
         # A crash between these two leaves no RocksDB, and the replica starts as a wiped one.
         if folder.rocksdb.exists():
             folder.rocksdb.rename(Path(scratch, "replaced"))
         incoming.rename(folder.rocksdb)
         sync_folder(folder.path)
+
+
+def _check_blobs(path: Path) -> None:
+    """A peer's damage must not spread to the replicas that copy it."""
+    with closing(Database(path)) as database, database.read() as snapshot:
+        try:
+            for reader in namespaces(snapshot):
+                for _, record in reader.records():
+                    checked_address(record)
+        except Error as error:
+            raise Unavailable(f"the peer's checkpoint is damaged: {error}") from None
 
 
 def remove_leftovers(folder: DataFolder) -> None:

@@ -13,7 +13,7 @@ def exec_member(config: ReplicaConfig) -> NoReturn:
     listen = config.listen or config.address
     listen.loopback()
     config.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    token = f"{config.cluster}-{config.cell}"
-    flags = member.start_flags(config.data, config.name, config.replicas, token, config.may_found)
+    cell = config.cluster, config.cell
+    flags = member.start_flags(config.data, config.name, config.replicas, cell, config.may_found)
     command = member.command(config.data, config.name, config.address, listen, **flags)
     os.execve(command[0], command, member.environment())

@@ -43,6 +43,8 @@ def carry_out(move: pb.Move, node: Node, cells: Cells, go_on: Callable[[], bool]
 
     def flip(catalog: pb.Catalog) -> None:
         if catalog.moves and catalog.moves[0].epoch == epoch:
+            if not (cell and all(cell.owned[slot] for slot in slots)):
+                raise Conflict(f"cell {move.target} has not taken over the slots of move {epoch}")
             for slot in slots:
                 catalog.owners[slot] = move.target
 
@@ -93,6 +95,7 @@ def _steps(
                 for suffix, value in snapshot.items(prefix, max(place.key, prefix)[len(prefix) :]):
                     yield {prefix + suffix: value}, Place(prefix + suffix + b"\0")
         yield {}, Place(None)
-    for position, changed in snapshot.items(keys.FEED, place.feed + b"\0"):
+    for position, changed in snapshot.items(keys.FEED, place.feed):
         fed = msgspec.msgpack.decode(changed, type=list[bytes])
-        yield {key: snapshot.get(key) for key in fed}, Place(None, position)
+        for number in range(place.fed if position == place.feed else 0, len(fed)):
+            yield {fed[number]: snapshot.get(fed[number])}, Place(None, position, number + 1)

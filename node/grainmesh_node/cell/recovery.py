@@ -10,15 +10,20 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from grainmesh_api.errors import InvalidArgument, Unavailable
+from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_consensus.etcd import identity, member
 from grainmesh_consensus.etcd.client import Etcd, Trimmed
 from grainmesh_consensus.etcd.follower import Follower
 from grainmesh_consensus.etcd.reader import Reader
 from grainmesh_node.cell.config import ReplicaConfig
+from grainmesh_node.rpc.cells import put_catalog
+from grainmesh_node.state.cell import Cell
 from grainmesh_node.state.machine import Machine
+from grainmesh_node.storage import keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder
 
@@ -37,40 +42,95 @@ class Recovered(NamedTuple):
         )
 
 
-def recover(replicas: Sequence[ReplicaConfig]) -> Recovered:
-    """The best replica's member becomes a cluster of one. The others lose their etcd data."""
+def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Recovered:
+    """The best replica's member becomes a cluster of one. The others lose their etcd data.
+
+    `catalog` is the newest that the other cells have, if there are any.
+    """
     with ExitStack() as stack:
-        survivors: list[tuple[ReplicaConfig, Follower]] = []
+        survivors: list[tuple[ReplicaConfig, Follower, Machine, Database]] = []
         for config in (c for c in replicas if (c.data / "rocksdb").exists()):
             folder = stack.enter_context(closing(DataFolder(config.data)))
-            follower = Follower(Machine(stack.enter_context(closing(Database(folder.rocksdb)))))
+            database = stack.enter_context(closing(Database(folder.rocksdb)))
+            follower = Follower(machine := Machine(database))
             if follower.identity:
                 follower.identity.check_is_of(config.cluster, config.cell, str(config.data))
-                survivors.append((config, follower))
+                survivors.append((config, follower, machine, database))
         if not survivors:
             raise InvalidArgument("no replica of the cell has any data to recover from")
         for config in replicas:
             _check_stopped(config)
-        best, follower = max(survivors, key=lambda pair: _progress(pair[1]))
-        losses: list[str] = []
-        last_index = 0
-        for config in (c for c in replicas if member.has_data(c.data)):
-            try:
-                with _alone(config, force_new_cluster="true") as etcd:
-                    last_index = max(last_index, _apply_rest(etcd, follower))
-            except _WillNotStart as error:
-                losses.append(f"entries that only one member had may be lost: {error}")
-        if (missing := last_index - follower.position.index) > 0:
-            losses.append(f"{missing:,} entries are lost, as the log no longer reaches {best.name}")
+        best, follower, machine, database = max(survivors, key=lambda found: _progress(found[1]))
+        losses, unread = _apply_surviving_logs(replicas, follower)
+        machine.sync()
+        if catalog and machine.cell:
+            if catalog.version < machine.catalog_version:
+                catalog = pb.Catalog.FromString((database.get(keys.CATALOG) or b"")[8:])
+            _check_slots(machine.cell, catalog)
+            if catalog.version > machine.catalog_version:
+                stored = put_catalog(catalog)
+                database.write({keys.CATALOG: stored.version.to_bytes(8) + stored.catalog})
         assert follower.identity
         renewed = follower.identity.recovered_at(follower.position.index)
         # Once the entries are safe in RocksDB, a crash only means running this again.
         follower.bind(renewed)
         for config in replicas:
+            if config in unread:
+                (config.data / member.FOLDER).rename(config.data / f"etcd-unread-{renewed.epoch}")
             shutil.rmtree(config.data / member.FOLDER, ignore_errors=True)
         with _alone(best, initial_cluster_token=renewed.epoch) as etcd:
             identity.found(etcd, renewed)
         return Recovered(best.name, renewed.base_index, tuple(losses))
+
+
+def _apply_surviving_logs(
+    replicas: Sequence[ReplicaConfig], follower: Follower
+) -> tuple[list[str], list[ReplicaConfig]]:
+    """What may be lost, and the replicas whose members would not start."""
+    losses: list[str] = []
+    unread: list[ReplicaConfig] = []
+    last_index = 0
+    ahead = [config for config in replicas if member.has_data(config.data)]
+    while ahead:
+        # One member's entries may bridge the gap to another's, whose log is trimmed further.
+        members, ahead, reached = ahead, [], follower.position.index
+        for config in members:
+            try:
+                with _alone(config, force_new_cluster="true") as etcd:
+                    last_index = max(last_index, own_last := _apply_rest(etcd, follower))
+                ahead += [config] * (own_last > follower.position.index)
+            except _WillNotStart as error:
+                unread.append(config)
+                losses.append(f"entries that only one member had may be lost: {error}")
+        if follower.position.index == reached:
+            break
+    if (missing := last_index - follower.position.index) > 0:
+        losses.append(f"{missing:,} entries are lost, as the log no longer reaches any replica")
+    return losses, unread
+
+
+def _check_slots(cell: Cell, catalog: pb.Catalog) -> None:
+    """A state from before a move would give its slots two owners, or none."""
+    owned = bytes(owner == cell.number for owner in catalog.owners)
+    under_way = [move for move in catalog.moves[:1] if cell.number in (move.source, move.target)]
+    # A target that is still copying has nothing that its source lacks.
+    copying = cell.arriving and [cell.arriving.epoch] == [move.epoch for move in under_way]
+    if cell.owned != owned or (not copying and (under_way or cell.leaving or cell.arriving)):
+        raise InvalidArgument(
+            f"what is left of cell {cell.number} is from before or during a slot move, so it no "
+            "longer fits the other cells. Start a new cluster, and bring in one replica's folder "
+            "of each cell with `grainmesh cluster adopt`, this cell's last",
+            reason="ERR_RECOVERY",
+        )
+
+
+def catalog_in(folder: Path) -> pb.Catalog | None:
+    """The catalog of a stopped replica."""
+    if not (folder / "rocksdb").exists():
+        return None
+    with closing(DataFolder(folder)) as data, closing(Database(data.rocksdb)) as database:
+        stored = database.get(keys.CATALOG)
+    return pb.Catalog.FromString(stored[8:]) if stored else None
 
 
 def _progress(follower: Follower) -> tuple[int, int]:

@@ -12,14 +12,14 @@ from grainmesh_api import messages
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
-from grainmesh_node.cell import checkpoints, mover
+from grainmesh_node.cell import checkpoints, mover, proposals
 from grainmesh_node.cell.duties import stored_catalog
 from grainmesh_node.cell.replica import Replica
 from grainmesh_node.rpc.service import NodeService
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Place
 from grainmesh_node.storage.folder import size_bytes
-from grainmesh_node.storage.namespace import check_stored, namespaces
+from grainmesh_node.storage.namespace import namespaces
 from grainmesh_node.storage.records import encode
 
 
@@ -86,9 +86,7 @@ class ReplicaService:
 
     def _propose(self, request: pb.ProposeRequest) -> Message:
         operation = _decode(request.operation, commands.ProposedOperation)
-        if isinstance(operation, commands.Fill):
-            for key, value in operation.writes.items():
-                check_stored(key, value)
+        proposals.check(operation, self._replica.peers.now_ms())
         result = self._replica.require_running().node.propose(operation)
         return pb.ProposeResponse(result=encode(result))
 

@@ -4,7 +4,7 @@ while it is not reading.
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -27,39 +27,45 @@ _KINDS: dict[Kind, ChangeKind] = {
 _MAX_EXAMINED = 5 * limits.MAX_PAGE_RESULTS
 
 
-def _cursor(namespace: str, seq: int) -> str:
-    return f"{tag_of(namespace)[:4].hex()}{seq:010x}"
+def _cursor(reader: NamespaceReader, seq: int, link: bytes) -> str:
+    """With a piece of the journal's link, it fits no other namespace and no other history."""
+    return f"{(link or tag_of(reader.name))[:4].hex()}{seq:010x}"
 
 
-def _seq_of(reader: NamespaceReader, cursor: str) -> int:
-    last = reader.load_state().seq
-    if cursor in ("", calls.NOW):
-        return last if cursor else 0
-    try:
-        seq = int(cursor[8:18], 16)
-        if 0 <= seq <= last and cursor == _cursor(reader.name, seq):
-            return seq
-    except ValueError:
-        pass
-    raise InvalidArgument(f"is not a cursor of the namespace {reader.name!r}", field="cursor")
+def _start(reader: NamespaceReader, cursor: str) -> tuple[int, str]:
+    """The seq to read after, and its cursor."""
+    state = reader.load_state()
+    if cursor == calls.NOW:
+        return state.seq, _cursor(reader, state.seq, state.head)
+    if cursor in ("", beginning := _cursor(reader, 0, b"")):
+        return 0, beginning
+    with suppress(ValueError):
+        if 0 < (seq := int(cursor[8:18], 16)) <= state.seq:
+            _, stored = next(journal.stored_entries(reader, seq - 1))
+            if cursor == _cursor(reader, seq, stored):
+                return seq, cursor
+    raise InvalidArgument(
+        f"is not a cursor of the namespace {reader.name!r}, or its change was lost in a recovery",
+        field="cursor",
+    )
 
 
-def _since(reader: NamespaceReader, after: int) -> Iterator[tuple[int, int, journal.Change]]:
+def _since(reader: NamespaceReader, after: int) -> Iterator[tuple[int, str, int, journal.Change]]:
     for last, stored in journal.stored_entries(reader, after):
         entry = journal.entry_of(stored)
         first = last - len(entry.changes) + 1
         for seq in range(max(first, after + 1), last + 1):
-            yield seq, entry.time_ms, entry.changes[seq - first]
+            yield seq, _cursor(reader, seq, stored), entry.time_ms, entry.changes[seq - first]
 
 
 def read(reader: NamespaceReader, call: calls.Changes) -> Page[Change]:
     """The page's token is the cursor to go on from, past any changes that the filter dropped."""
     plan = Plan(msgspec.structs.replace(call.selection, include_superseded=True))
     filtered = call.selection.type is not None or call.selection.where is not None
-    reached = after = _seq_of(reader, call.page_token)
+    after, reached = _start(reader, call.page_token)
     room_bytes = call.max_reply_bytes
     found: list[Change] = []
-    for seq, time_ms, change in _since(reader, after):
+    for seq, cursor, time_ms, change in _since(reader, after):
         if len(found) == limits.MAX_PAGE_RESULTS or seq - after > _MAX_EXAMINED:
             break
         kind = _KINDS[change.kind]
@@ -72,10 +78,9 @@ def read(reader: NamespaceReader, call: calls.Changes) -> Page[Change]:
                 if room_bytes < 0 and found:
                     break
                 successor = change.detail.hex() if kind == "superseded" and change.detail else None
-                cursor = _cursor(reader.name, seq)
                 found.append(Change(kind, change.address.hex(), grain, successor, time_ms, cursor))
-        reached = seq
-    return Page(found, _cursor(reader.name, reached))
+        reached = cursor
+    return Page(found, reached)
 
 
 class Bell:

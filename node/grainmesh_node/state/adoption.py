@@ -28,9 +28,7 @@ def admit(effects: Effects, cell: Cell, step: commands.Admit) -> list[str]:
     take_model(effects, step.model)
     for namespace in absent:
         if cell.adopting.get(namespace) != step.heads[namespace][1]:
-            # Whatever an interrupted copy of another state of the namespace left behind.
-            leftovers = effects.stored_keys(keys.prefix_of(namespace), b"", None)
-            effects.copy_in(dict.fromkeys(leftovers))
+            _clear(effects, namespace)  # of an interrupted copy of another state
     effects.change_cell(adopting=cell.adopting | {name: step.heads[name][1] for name in absent})
     return absent
 
@@ -44,3 +42,18 @@ def fill(effects: Effects, cell: Cell, step: commands.Fill) -> None:
         effects.clock_ms = max(effects.clock_ms, step.clock_ms)
         still = {name: head for name, head in cell.adopting.items() if name not in opened}
         effects.change_cell(adopting=still, handovers=cell.handovers + 1)
+
+
+def abandon(effects: Effects, cell: Cell, step: commands.Abandon) -> dict[str, bytes]:
+    dropped = {name for name, head in (step.heads or {}).items() if cell.adopting.get(name) == head}
+    for namespace in sorted(dropped):
+        _clear(effects, namespace)
+    if dropped:
+        effects.change_cell(adopting={n: h for n, h in cell.adopting.items() if n not in dropped})
+    return cell.adopting
+
+
+def _clear(effects: Effects, namespace: str) -> None:
+    prefix = keys.prefix_of(namespace)
+    unwritten = [key for key in effects.writes if key.startswith(prefix)]
+    effects.copy_in(dict.fromkeys([*effects.stored_keys(prefix, b"", None), *unwritten]))

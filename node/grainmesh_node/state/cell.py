@@ -15,7 +15,8 @@ class Place(msgspec.Struct, array_like=True, frozen=True):
     """How far a move has come: first through the slots' keys, then through the feed of changes."""
 
     key: bytes | None = b""  # the next key to copy; None once all are
-    feed: bytes = b""  # the last feed entry replayed
+    feed: bytes = b""  # the feed entry being replayed
+    fed: int = 0  # how many of its keys are
 
 
 class Leaving(msgspec.Struct, array_like=True, frozen=True):
@@ -56,7 +57,7 @@ class Cell(msgspec.Struct, array_like=True, frozen=True):
         if namespace in self.adopting:
             return Unavailable(
                 f"the namespace {namespace!r} is being brought in from a data folder; if that was "
-                "interrupted, run `grainmesh cluster adopt` again",
+                "interrupted, run `grainmesh cluster adopt` again, or `abandon-adoption`",
                 reason="ERR_ADOPTING",
             )
         return None

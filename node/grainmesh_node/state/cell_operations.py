@@ -69,4 +69,5 @@ _OPERATIONS: dict[type, Any] = {
     commands.Load: moves.load,
     commands.Admit: adoption.admit,
     commands.Fill: adoption.fill,
+    commands.Abandon: adoption.abandon,
 }

@@ -8,10 +8,12 @@ from grainmesh_api.calls import Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.slots import SLOTS
 from grainmesh_node.state.cell import Place
+from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.records import Model, encode
 
 Slot = Annotated[int, msgspec.Meta(ge=0, lt=SLOTS)]
-Count = Annotated[int, msgspec.Meta(ge=0)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+Seq = Annotated[int, msgspec.Meta(ge=0, lt=1 << 8 * SEQ_BYTES)]
 
 
 class _Operation(msgspec.Struct, array_like=True):
@@ -107,7 +109,7 @@ class Load(_Operation, tag=15):
 
 
 class Admit(_Operation, tag=16):
-    heads: dict[str, tuple[Count, bytes]]  # each namespace's last seq and journal head
+    heads: dict[str, tuple[Seq, bytes]]  # each namespace's last seq and journal head
     model: Model | None
     only_check: bool
 
@@ -118,8 +120,14 @@ class Fill(_Operation, tag=17):
     clock_ms: Count
 
 
+class Abandon(_Operation, tag=18):
+    """Drops what an adoption that cannot finish has copied, and opens its namespaces."""
+
+    heads: dict[str, bytes] | None  # None only asks which they are
+
+
 NamespaceOperation = Add | Supersede | Forget | Import | PutVectors
-ProposedOperation = SetModel | PutCatalog | Mark | Leave | Fence | Sweep | Admit | Fill
+ProposedOperation = SetModel | PutCatalog | Mark | Leave | Fence | Sweep | Admit | Fill | Abandon
 """Those that come from another process."""
 CellOperation = ProposedOperation | Found | RaiseFeature | Arrive | Load
 Operation = NamespaceOperation | CellOperation

@@ -9,10 +9,13 @@ import msgspec
 
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.slots import slot_of
+from grainmesh_node import clock
+from grainmesh_node.cell import proposals
 from grainmesh_node.cell.mover import PAGE_BYTES
 from grainmesh_node.rpc.cell_client import CellClient
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import commands
+from grainmesh_node.state.cell import decode_cell
 from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.folder import DataFolder
@@ -38,9 +41,7 @@ def adopt(cells: Cells, path: Path, progress: Callable[[int, int], object]) -> A
         closing(Database(folder.rocksdb)) as database,
         database.read() as snapshot,
     ):
-        if snapshot.get(keys.CELL):
-            raise InvalidArgument(f"{path} is a replica's folder, not an embedded store's")
-        states = {r.name: state for r in namespaces(snapshot) if (state := r.load_state()).seq}
+        states = _sound_states(snapshot)
         groups = list(_groups(cells, states))
         # A clash anywhere stops the whole adoption before anything is written.
         for client, heads in groups:
@@ -59,6 +60,30 @@ def adopt(cells: Cells, path: Path, progress: Callable[[int, int], object]) -> A
             adopted.already_there += len(heads) - len(absent)
             adopted.grains += sum(states[name].total for name in absent)
         return adopted
+
+
+def _sound_states(snapshot: Snapshot) -> dict[str, NamespaceState]:
+    """The namespaces to bring in. Of a stopped replica's folder, those that its cell served."""
+    proposals.check_clock(touched.number_at(snapshot, keys.CLOCK), clock.wall_ms())
+    cell = decode_cell(stored) if (stored := snapshot.get(keys.CELL)) else None
+    states = {}
+    for reader in namespaces(snapshot):
+        if (state := reader.load_state()).seq and not (cell and cell.refusal(reader.name)):
+            for suffix, value in snapshot.items(reader.prefix):
+                proposals.check_value(suffix, value)
+            states[reader.name] = state
+    return states
+
+
+def abandon(cells: Cells) -> list[str]:
+    """Drops the half-copied namespaces of an adoption, and returns their names."""
+    cells.refresh()
+    dropped: list[str] = []
+    for client in map(cells.client, cells.catalog.cells):
+        if heads := client.propose(commands.Abandon(None)):
+            client.propose(commands.Abandon(heads))
+            dropped += heads
+    return sorted(dropped)
 
 
 def _groups(

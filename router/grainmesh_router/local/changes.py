@@ -100,7 +100,11 @@ def recover(folder: Path, cell: int) -> recovery.Recovered:
             "stop `grainmesh cluster up` first: a cell is recovered while it is down"
         )
     processes.Processes(folder.resolve()).end_leftovers()
-    return recovery.recover([layout.config(folder, cell, r) for r in layout.cell(cell).replicas])
+    others = [(n, r) for n, other in layout.cells.items() if n != cell for r in other.replicas]
+    catalogs = (recovery.catalog_in(layouts.replica_folder(folder, *other)) for other in others)
+    newest = max(filter(None, catalogs), key=lambda catalog: catalog.version, default=None)
+    replicas = [layout.config(folder, cell, replica) for replica in layout.cell(cell).replicas]
+    return recovery.recover(replicas, newest)
 
 
 def _await_replicas(

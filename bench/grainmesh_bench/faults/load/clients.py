@@ -71,11 +71,11 @@ class Clients:
                     worker.step()
 
     def operations(self) -> int:
-        """How many have been made. Raises what has stopped a client, if anything has."""
+        """How many had a definite outcome. Raises what has stopped a client, if anything has."""
         for future in (*self._working, *self._watching):
             if future.done() and (error := future.exception()):
                 raise Violated("client stopped", "the SDK", repr(error)) from error
-        return sum(len(board.operations) for board in self._boards)
+        return sum(op.outcome != "unknown" for board in self._boards for op in board.operations)
 
     def rest(self) -> History:
         """Stops the workers. The history lacks its ending until `complete` has read that."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import grainmesh
-from grainmesh import Client, Conflict, Denied, InvalidArgument, NotFound
+from grainmesh import Client, Conflict
 from grainmesh_api import limits
 from grainmesh_api.values import pack_vector
 from grainmesh_bench.faults.history import Operation, now_ms
@@ -20,7 +20,6 @@ from grainmesh_consensus.etcd.entries import MAX_ENTRY_BYTES
 _WRITES_A_GROUP = 8  # so that a group is always read whole in one page
 _FIRST_MS = 1_700_000_000_000
 _CHAINS = ("chain0", "chain1")
-_REFUSALS = (Conflict, Denied, InvalidArgument, NotFound)
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Worker:
         try:
             return call(db)
         except grainmesh.Error as error:
-            op.outcome = "failed" if isinstance(error, _REFUSALS) else "unknown"
+            op.outcome = "unknown" if isinstance(error, grainmesh.Unavailable) else "failed"
             op.error, op.reason = type(error).__name__, error.reason
             op.hashes = (error.winner,) if isinstance(error, Conflict) and error.winner else ()
             return None

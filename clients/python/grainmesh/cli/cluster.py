@@ -242,3 +242,13 @@ def adopt(store: Store, folder: Path, as_json: bool) -> None:
     there = f"; {done.already_there:,} were there already" if done.already_there else ""
     grains, names = counted(done.grains, "grain"), counted(done.namespaces, "namespace")
     say(f"Adopted {grains} in {names}{there}.")
+
+
+@cluster.command("abandon-adoption")
+@with_place
+def abandon_adoption(store: Store) -> None:
+    """Drop the namespaces that an `adopt` which cannot finish has left half copied."""
+    from grainmesh_router.admin import adoption
+
+    with cells_of(store) as cells:
+        say(f"Dropped {counted(len(adoption.abandon(cells)), 'half-copied namespace')}.")

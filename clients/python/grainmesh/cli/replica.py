@@ -1,6 +1,7 @@
 """The commands that run one replica of a cell: its node and its etcd member."""
 
 import functools
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -90,9 +91,7 @@ def node(
 ) -> None:
     """Run a replica's storage node until stopped."""
     if recover:
-        from grainmesh_node.cell import recovery
-
-        say(recovery.recover([config]).summary())
+        _recover(config, join)
         return
     if config.cell and not join:
         raise click.UsageError("a node of any cell but 0 needs --join")
@@ -113,6 +112,21 @@ def node(
             idle(replica.ended.is_set)
         if replica.fatal:
             raise replica.fatal
+
+
+def _recover(config: "ReplicaConfig", join: str | None) -> None:
+    from grainmesh_api.addresses import parse_list
+    from grainmesh_node.cell import recovery
+    from grainmesh_node.rpc.cells import Cells
+
+    catalog = recovery.catalog_in(config.data)
+    if join:
+        with closing(Cells(parse_list(join, "join"), config.cluster)) as cells:
+            cells.refresh()
+            catalog = cells.catalog
+    elif catalog and len(catalog.cells) > 1:
+        raise click.UsageError("give --join with nodes of another cell, to compare slots with")
+    say(recovery.recover([config], catalog).summary())
 
 
 @click.command()
