@@ -1,6 +1,6 @@
 """The log of a single replica: the state machine's own write-ahead log, with group commit."""
 
-import signal
+import _signal as signal  # type: ignore[import-not-found]
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,10 @@ from grainmesh_consensus.log import StateMachine
 
 @contextmanager
 def _interrupt_deferred() -> Iterator[None]:
-    """A Ctrl-C in the middle of a commit would stop the store, so it waits for the end."""
+    """A Ctrl-C in the middle of a commit would stop the store, so it waits for the end.
+
+    The `signal` module's wrappers of these functions would add a tenth to the time of a write.
+    """
     in_main = threading.current_thread() is threading.main_thread()
     if not (in_main and callable(handler := signal.getsignal(signal.SIGINT))):
         yield
