@@ -70,7 +70,7 @@ class Cluster:
 
     def catalog(self) -> pb.Catalog:
         if not self.ready:
-            self._cells.refresh()
+            self._cells.find()
         return self._cells.catalog
 
     def owner(self, slot: int, attempt: int) -> int:

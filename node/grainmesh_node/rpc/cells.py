@@ -10,6 +10,8 @@ from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.rpc.cell_client import CellClient, Link
 from grainmesh_node.state import commands
 
+_CATALOG_TIMEOUT_S = 2.0
+
 
 class Cells:
     """`seeds` are routers or nodes of any cell. They serve only to find the catalog."""
@@ -53,19 +55,32 @@ class Cells:
                 }
                 self.catalog = catalog
 
-    def refresh(self, timeout_s: float = 2.0) -> None:
-        """Asks cell 0, which is always current, or else whoever answers."""
-        sources = [self._clients[0]] if self._clients else []
-        if self._seeds:
-            sources.append(self._client_of("the cluster", self._seeds))
+    def find(self) -> None:
+        """Takes the catalog of whoever answers, which may be a moment old."""
+        sources = [self._client_of("the cluster", self._seeds)] if self._seeds else []
         failure = Unavailable("no catalog is known yet", reason="ERR_NOT_READY")
-        for source in sources:
+        for source in (*sources, *self._clients.values()):
             try:
-                with deadlines.within(timeout_s):
-                    return self.take(source.ask("GetCatalog", pb.GetCatalogRequest(), 0).catalog)
+                return self._ask_catalog(source, linearizable=False)
             except Unavailable as error:
                 failure = error
         raise failure
+
+    def refresh(self) -> None:
+        """Takes the current catalog or, while cell 0 is down, whichever can be had."""
+        known = bool(self._clients)
+        if not known:
+            self.find()
+        try:
+            self._ask_catalog(self._clients[0], linearizable=True)
+        except Unavailable:
+            if known:
+                self.find()
+
+    def _ask_catalog(self, source: CellClient, linearizable: bool) -> None:
+        with deadlines.within(_CATALOG_TIMEOUT_S):
+            request = pb.GetCatalogRequest(linearizable=linearizable)
+            self.take(source.ask("GetCatalog", request, 0).catalog)
 
     def update(self, change: Callable[[pb.Catalog], None]) -> pb.Catalog:
         """Changes the catalog in cell 0 and tells the other cells.
