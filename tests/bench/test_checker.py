@@ -269,3 +269,11 @@ def test_unequal_replicas(story):
 def test_an_unsound_replica(story):
     story.replicas[2].problems.append("a blob does not match its address")
     assert story.rules() == {"unsound replica"}
+
+
+def test_unknown_twins_are_told_apart_by_their_vectors(story):
+    story.call("add", contents=(story.content("pair"),), vector="given", outcome="unknown")
+    story.add("pair", outcome="unknown")
+    assert story.rules() == set()
+    story.hold("PAIR", vector="of neither")
+    assert story.rules() == {"torn write"}

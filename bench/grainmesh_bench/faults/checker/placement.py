@@ -30,7 +30,7 @@ class Placement:
         self.problems: list[tuple[str, str]] = []
         self.commits: list[Commit] = []
         self.contents: dict[str, Content] = {}  # by address
-        self._journal = record.journal
+        self._journal, self._held = record.journal, record.held
         writes = [op for op in record.operations if op.kind in WRITES]
         writes.sort(key=lambda write: write.invoked_ms)
         # Nothing is left of a forgotten grain, but only one with a known address gets forgotten.
@@ -83,7 +83,9 @@ class Placement:
     def _place_unknown(self, write: Operation) -> None:
         labels = _labels(write)
         for start in self._places[labels[0]]:
-            end = start + len(labels)
+            end, first = start + len(labels), self._held.get(self._journal[start].hash)
+            if write.contents and first and first.vector != write.vector:
+                continue  # twins look alike but for their vectors
             if self._labels[start:end] == labels and not self._makers.keys() & range(start, end):
                 return self._commit(write, start, end)
         return None
