@@ -5,10 +5,13 @@ from pathlib import Path
 
 import click
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+from grainmesh_bench.load import commands as load
+from grainmesh_bench.options import json_option, scratch_option, seed_option
+from grainmesh_bench.peers import commands as peers
+from grainmesh_bench.scale import commands as scale
 
 
-@click.group()
+@click.group(commands=[*load.COMMANDS, *peers.COMMANDS, *scale.COMMANDS])
 def bench() -> None:
     """Measure Grainmesh."""
 
@@ -19,12 +22,8 @@ def bench() -> None:
 @click.option(
     "--calls", type=click.IntRange(1), default=2_000, show_default=True, help="In each row."
 )
-@click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
-@click.option(
-    "--scratch",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder on the disk to measure. By default, the system's temporary one.",
-)
+@seed_option
+@scratch_option
 @json_option
 def embedded(
     grains: int, namespaces: int, calls: int, seed: int, scratch: Path | None, as_json: bool

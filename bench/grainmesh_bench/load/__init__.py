@@ -1,0 +1,1 @@
+"""The load harness: fleets of agents against a running server or cluster."""

@@ -1,0 +1,1 @@
+"""Grainmesh beside other memory stores, and beside the bare parts that it is built on."""

@@ -1,0 +1,5 @@
+"""The commands of this suite."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,1 @@
+"""How cost, memory and fairness hold up as a store grows."""
