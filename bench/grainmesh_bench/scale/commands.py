@@ -1,5 +1,50 @@
-"""The commands of this suite."""
+"""The commands of this suite. Each imports its measurements when it runs, to keep --help quick."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
-COMMANDS: list[click.Command] = []
+from grainmesh_bench.options import json_option, scratch_option, seed_option
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _count(name: str, default: int, help: str, least: int = 1) -> Callable[[F], F]:
+    kind = click.IntRange(least)
+    return click.option(name, type=kind, default=default, show_default=True, help=help)
+
+
+def _some_of(name: str, plural: str, *choices: str) -> Callable[[F], F]:
+    kind, help = click.Choice(choices), "May be repeated. By default, all."
+    return click.option(name, plural, type=kind, multiple=True, default=choices, help=help)
+
+
+@click.command()
+@_count("--grains", 10_000, "In the namespace that is recalled.")
+@_count("--imported", 100_000, "Grains in the imported file.")
+@_count("--rate", 200, "Recalls a second.")
+@_count("--seconds", 5, "Of recall before the import starts.")
+@_some_of("--store", "stores", "server", "embedded")
+@seed_option
+@scratch_option
+@json_option
+def fairness(
+    grains: int,
+    imported: int,
+    rate: int,
+    seconds: int,
+    stores: tuple[str, ...],
+    seed: int,
+    scratch: Path | None,
+    as_json: bool,
+) -> None:
+    """Time recall in one namespace, alone and during a bulk import into another."""
+    from grainmesh_bench.scale import fairness as suite
+    from grainmesh_bench.scale.figures import show
+
+    show(suite.run(suite.Plan(grains, imported, rate, seconds, seed), stores, scratch), as_json)
+
+
+COMMANDS: list[click.Command] = [fairness]
