@@ -6,6 +6,7 @@ from typing import Any
 from grainmesh_api import calls, deadlines
 from grainmesh_api.calls import Page
 from grainmesh_api.errors import Error
+from grainmesh_api.grain import Grain
 from grainmesh_consensus.log import Log
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
@@ -21,7 +22,6 @@ from grainmesh_node.views import Views
 CHANGES_WAIT_S = 2.0
 
 _LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
-    calls.Get: listings.get,
     calls.Scan: listings.scan,
     calls.Count: listings.count,
     calls.History: listings.history,
@@ -44,12 +44,20 @@ class Reads:
         self._log = log
         self._views = views
         self._backlog = embedding[1] if embedding else None
-        self._recaller = Recaller(database, machine, views.texts, views.vectors, embedding)
+        recaller = Recaller(database, machine, views.texts, views.vectors, embedding)
         self._bell = changes.Bell()
         machine.observers.append(self._bell.observe)
+        self._of_a_namespace: dict[type, Callable[[Any], Any]] = {
+            **dict.fromkeys(_LISTINGS, self._list),
+            calls.Get: self._get,
+            calls.Recall: recaller.recall,
+            calls.Flush: self._flush,
+            calls.Changes: self._await_changes,
+        }
 
-    def answer(self, call: calls.Call[Any]) -> Any:
-        if not isinstance(call, calls.Read):
+    def answer(self, call: Any) -> Any:
+        read = self._of_a_namespace.get(type(call))
+        if read is None:
             self._log.barrier()
             return self._of_the_cell(call)
         if not call.local:
@@ -58,14 +66,14 @@ class Reads:
             _check_owned(cell, call)
             # Slots may leave, and be swept, while a slow read runs.
             try:
-                result = self._of_a_namespace(call)
+                result = read(call)
             except Error:
                 if self._has_kept_slots(cell):
                     raise
             else:
                 if self._has_kept_slots(cell):
                     return result
-        return self._of_a_namespace(call)
+        return read(call)
 
     def _has_kept_slots(self, before: Cell) -> bool:
         now = self._machine.cell
@@ -78,16 +86,12 @@ class Reads:
         model = self._machine.model
         return calls.Description(*(model.source, model.dimensions) if model else (NO_EMBEDDER, 0))
 
-    def _of_a_namespace(self, call: Any) -> Any:
-        kind = type(call)
-        if kind is calls.Recall:
-            return self._recaller.recall(call)
-        if kind is calls.Flush:
-            return self._flush(call)
-        return self._await_changes(call) if kind is calls.Changes else self._list(call)
+    def _get(self, call: calls.Get) -> list[Grain | None]:
+        with self._database.read(call.namespace, scans=False) as snapshot:
+            return listings.get(NamespaceReader(snapshot, call.namespace), call)
 
     def _list(self, call: calls.Read[Any]) -> Any:
-        with self._database.read(call.namespace, scans=type(call) is not calls.Get) as snapshot:
+        with self._database.read(call.namespace) as snapshot:
             return _LISTINGS[type(call)](NamespaceReader(snapshot, call.namespace), call)
 
     def _await_changes(self, call: calls.Changes) -> Page[calls.Change]:

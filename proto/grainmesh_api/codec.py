@@ -99,7 +99,7 @@ def _draft(kind: GrainType, payload: Payload, namespace: str, sensitivity: int =
 
 def pack(code: int, payload: Payload, sensitivity: int = 0) -> bytes:
     """The blob of a canonical payload that has its namespace and created_at."""
-    flags = max(sensitivity, _sensitivity(payload)) << 6
+    flags = (max(sensitivity, _sensitivity(payload)) if _TAGS in payload else sensitivity) << 6
     if payload.get(_CONTENT_REFS):
         flags |= 0x08
     if payload.get(_EMBEDDING_REFS):
@@ -131,6 +131,8 @@ def fields_of(blob: bytes) -> dict[str, Any]:
 def created_ms(blob: bytes, payload: Payload) -> int:
     """The time by which a grain is ordered. A foreign blob may have it only in its header."""
     given = payload.get(CREATED_AT)
+    if type(given) is int and 0 <= given <= LATEST_MS:
+        return given
     if type(given) is int or type(given) is float:
         return min(max(int(given), 0), LATEST_MS)
     return int.from_bytes(blob[5:9]) * 1000

@@ -2,45 +2,38 @@
 
 from typing import Any
 
+import msgspec
+
 from grainmesh_api.codec import payload_of
 from grainmesh_api.payload import Payload, expand
 from grainmesh_api.schema import type_of
 
+UNVERIFIED = "unverified"
 
-class Grain:
+_NESTING = frozenset((list, dict))
+
+
+class Forms(msgspec.Struct, gc=False):
+    """What has been made of one blob, for all the copies of its grain. Nobody changes these."""
+
+    payload: Payload | None = None
+    wanted_again: bool = False
+    flat_fields: dict[str, Any] | None = None  # only if a shallow copy shares nothing mutable
+    message: bytes | None = None  # the serialized, typed StoredGrain
+
+
+class Grain(msgspec.Struct, eq=False, gc=False):
     """An immutable memory and what the store knows about it. Times are epoch milliseconds."""
 
-    __slots__ = (
-        "_fields",
-        "_payload",
-        "blob",
-        "hash",
-        "namespace",
-        "stored_at",
-        "superseded_by",
-        "system_valid_to",
-        "verification_status",
-    )
-
-    def __init__(
-        self,
-        hash: str,
-        namespace: str,
-        blob: bytes,
-        stored_at: int,
-        superseded_by: str | None = None,
-        system_valid_to: int | None = None,
-        verification_status: str | None = None,
-    ) -> None:
-        self.hash = hash
-        self.namespace = namespace
-        self.blob = blob
-        self.stored_at = stored_at
-        self.superseded_by = superseded_by
-        self.system_valid_to = system_valid_to
-        self.verification_status = verification_status or "unverified"
-        self._payload: Payload | None = None
-        self._fields: dict[str, Any] | None = None
+    hash: str
+    namespace: str
+    blob: bytes
+    stored_at: int
+    superseded_by: str | None = None
+    system_valid_to: int | None = None
+    verification_status: str = UNVERIFIED
+    forms: Forms = msgspec.field(default_factory=Forms)
+    _fields: dict[str, Any] | None = None
 
     @property
     def type(self) -> str:
@@ -49,17 +42,28 @@ class Grain:
 
     @property
     def payload(self) -> Payload:
-        """The blob's map, with its short keys."""
-        if self._payload is None:
-            self._payload = payload_of(self.blob)
-        return self._payload
+        """The blob's map, with its short keys. It is shared, so only read it."""
+        forms = self.forms
+        if forms.payload is None:
+            forms.payload = payload_of(self.blob)
+        return forms.payload
 
     @property
     def fields(self) -> dict[str, Any]:
         """Every field in the blob by name, with `type`, `namespace` and `created_at`."""
-        if self._fields is None:
-            self._fields = expand(type_of(self.blob[2]), self.payload)
-        return self._fields
+        fields = self._fields
+        if fields is None:
+            flat = self.forms.flat_fields
+            fields = self._fields = flat.copy() if flat else self._decode_fields()
+        return fields
+
+    def _decode_fields(self) -> dict[str, Any]:
+        forms, fields = self.forms, expand(type_of(self.blob[2]), payload_of(self.blob))
+        # Most grains are read once, so a copy is kept only from the second time on.
+        if forms.wanted_again and _NESTING.isdisjoint(map(type, fields.values())):
+            forms.flat_fields = fields.copy()
+        forms.wanted_again = True
+        return fields
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Grain):

@@ -11,7 +11,7 @@ from grainmesh_api.calls import Selection, Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition, Filter, FilterBuilder, Group
-from grainmesh_api.grain import Grain
+from grainmesh_api.grain import UNVERIFIED, Grain
 from grainmesh_api.v1 import grain_pb2
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.values import pack_vector, unpack_vector
@@ -85,13 +85,16 @@ def write_status(message: pb.StoredGrain | pb.Transfer, source: Grain | Transfer
         message.status.superseded_by = source.superseded_by
     if source.system_valid_to is not None:
         message.status.system_valid_to = source.system_valid_to
-    if source.verification_status and source.verification_status != "unverified":
+    if source.verification_status and source.verification_status != UNVERIFIED:
         message.status.verification_status = source.verification_status
 
 
 def read_stored(message: pb.StoredGrain, namespace: str) -> Grain:
     """A grain that was asked for as a blob."""
-    return Grain(message.hash, namespace, message.blob, message.stored_at, *_read_status(message))
+    successor, until, status = _read_status(message)
+    return Grain(
+        message.hash, namespace, message.blob, message.stored_at, successor, until, status or UNVERIFIED
+    )
 
 
 def read_transfer(message: pb.Transfer, namespace: str) -> Transfer:

@@ -26,12 +26,17 @@ def compact(shape: Shape, fields: Mapping[str, Any]) -> Payload:
     """Checks each field and stores it under its short key. A null field stays, as None."""
     payload: Payload = {}
     accepted = shape.accepted
-    canonical = Canonicalizer()
+    canonical = None
     for name, value in fields.items():
         field = accepted.get(name)
-        if field and field.any_text and type(value) is str and value.isascii():
+        if field and (
+            field.any_text and value.isascii()
+            if type(value) is str
+            else type(value) is int and value in field.integers
+        ):
             payload[field.key] = value
             continue
+        canonical = canonical or Canonicalizer()
         key = field.key if field else _undeclared_key(shape, canonical.key(name), value)
         try:
             if key in payload:
@@ -134,7 +139,7 @@ def require(shape: Shape, payload: Payload, name: str, when: str = "") -> None:
 def expand(shape: Shape, payload: Payload) -> dict[str, Any]:
     """The fields of a payload by name. Keys and values that we do not know stay as they are."""
     names = shape.names
-    fields = dict(zip(map(names.get, payload, payload), payload.values(), strict=False))
+    fields = {names.get(key, key): value for key, value in payload.items()}
     if len(fields) < len(payload):
         # A foreign blob has both "s" and "subject"; the declared one is the field.
         fields.update({names[key]: value for key, value in payload.items() if key in names})

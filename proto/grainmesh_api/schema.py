@@ -28,6 +28,7 @@ class Field:
     shape: "Shape | None"  # of a struct
     home: tuple[str, ...]  # the messages that lead from the typed grain to this field
     any_text: bool  # every string is a valid value
+    integers: range  # those that are valid and stored as they are
 
 
 class Shape:
@@ -86,6 +87,11 @@ def _kind(descriptor: Any, rule: options_pb2.FieldRule) -> Kind:
     return scalars[descriptor.type]
 
 
+def _integers(rule: options_pb2.FieldRule) -> range:
+    low = int(rule.min) if rule.HasField("min") else -(2**63)
+    return range(low, int(rule.max) + 1 if rule.HasField("max") else 2**63)
+
+
 def _fields(message: Any, home: tuple[str, ...] = ()) -> Iterator[Field]:
     for descriptor in message.fields:
         oneof = descriptor.containing_oneof
@@ -96,6 +102,7 @@ def _fields(message: Any, home: tuple[str, ...] = ()) -> Iterator[Field]:
             yield from _fields(descriptor.message_type, (*home, descriptor.name))
             continue
         kind = _kind(descriptor, rule)
+        plain_integer = kind in ("integer", "time") and not descriptor.is_repeated
         yield Field(
             name=descriptor.name,
             key=rule.key or descriptor.name,
@@ -108,6 +115,7 @@ def _fields(message: Any, home: tuple[str, ...] = ()) -> Iterator[Field]:
             shape=Shape(_fields(descriptor.message_type)) if kind == "struct" else None,
             home=home,
             any_text=kind in ("text", "any") and not (descriptor.is_repeated or rule.one_of),
+            integers=_integers(rule) if plain_integer else range(0),
         )
 
 

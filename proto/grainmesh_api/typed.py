@@ -69,15 +69,18 @@ def read_grain(message: grain_pb2.Grain) -> tuple[str, dict[str, Any]]:
 
 
 def _read_fields(shape: Shape, message: Message, fields: dict[str, Any]) -> dict[str, Any]:
+    extra: dict[str, Any] = {}
     for descriptor, value in message.ListFields():
         field = shape.fields.get(descriptor.name)
         if field and field.repeated:
             fields[field.name] = [_read_item(field, item) for item in value]
         elif field:
             fields[field.name] = _read_item(field, value)
-        elif descriptor.name != "extra":
+        elif descriptor.name == "extra":
+            extra = read_map(value)
+        else:
             _read_fields(shape, value, fields)
-    for name, value in read_map(getattr(message, "extra", {})).items():
+    for name, value in extra.items():
         if name in fields:
             raise duplicate_key().within(name)
         fields[name] = value
@@ -96,13 +99,21 @@ def write_grain(message: grain_pb2.Grain, kind: GrainType, fields: dict[str, Any
     """Fills `message` with the canonical fields of a grain of one of the ten types."""
     getattr(message, kind.name).SetInParent()
     if fields.get("type") == kind.name:
-        fields = {name: value for name, value in fields.items() if name != "type"}
+        fields = fields.copy()
+        del fields["type"]
     _write_fields(message, kind, fields)
 
 
 def _write_fields(message: Any, shape: Shape, fields: dict[str, Any]) -> None:
+    declared = shape.fields
     for name, value in fields.items():
-        field = shape.fields.get(name)
+        field = declared.get(name)
+        if field and field.any_text and type(value) is str and not field.home:
+            if field.kind == "text":
+                setattr(message, name, value)
+            else:
+                getattr(message, name).string_value = value
+            continue
         if field is None or not _fits(field, value):
             write_value(message.extra[name], value)
             continue
@@ -130,10 +141,11 @@ def _write_message(message: Any, field: Field, value: Any) -> None:
 
 def _fits(field: Field, value: Any) -> bool:
     """Whether the typed field can hold the value and give it back unchanged."""
-    if field.repeated and not (type(value) is list and value):
-        return False
     held_as: Any = _HELD_AS.get(field.kind)
-    return held_as is None or all(
-        type(item) is held_as and (held_as is not int or item < 2**63)
-        for item in (value if field.repeated else (value,))
-    )
+    if field.repeated:
+        return type(value) is list and bool(value) and all(_is(held_as, item) for item in value)
+    return _is(held_as, value)
+
+
+def _is(held_as: Any, value: Any) -> bool:
+    return held_as is None or (type(value) is held_as and (held_as is not int or value < 2**63))

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -19,7 +18,7 @@ DEFAULT_NAMESPACE = "default"
 Vector = Sequence[float] | npt.NDArray[np.floating[Any]]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_ADDRESS = re.compile("[0-9a-f]{64}")
+_MAX_NAME_BYTES = limits.MAX_NAMESPACE_BYTES
 _KINDS: dict[type, str] = {
     str: "text",
     bool: "true or false",
@@ -167,13 +166,15 @@ def epoch_ms(time: datetime | str) -> int:
 
 
 def check_namespace(namespace: object) -> str:
+    if type(namespace) is str and namespace.isascii() and 0 < len(namespace) <= _MAX_NAME_BYTES:
+        return namespace
     try:
         if not isinstance(namespace, str):
             raise wrong_kind("text", namespace)
         if not namespace:
             raise InvalidArgument("must not be empty", reason="ERR_EMPTY")
         name = canonical_text(str.__str__(namespace))
-        if len(name.encode()) > limits.MAX_NAMESPACE_BYTES:
+        if len(name.encode()) > _MAX_NAME_BYTES:
             raise limits.exceeded("is longer than the limit of 256 bytes")
     except InvalidArgument as error:
         raise error.within("namespace") from None
@@ -184,11 +185,14 @@ def check_address(address: object, field: str = "hash") -> bytes:
     """The 32 bytes of an address written in hex."""
     if not isinstance(address, str):
         raise wrong_kind("an address, as text", address).within(field)
-    if _ADDRESS.fullmatch(address):
-        return bytes.fromhex(address)
     if len(address) != 64:
         cause = f"an address has 64 hex digits, and this has {len(address)} characters"
         raise InvalidArgument(cause, reason="ERR_HASH_LENGTH", field=field)
+    try:
+        if (digest := bytes.fromhex(address)).hex() == address:
+            return digest
+    except ValueError:
+        pass
     cause = "an address has only the digits 0-9 and the lowercase letters a-f"
     raise InvalidArgument(cause, reason="ERR_HASH_FORMAT", field=field)
 

@@ -209,7 +209,13 @@ def recall(
         [] if namespaces is None else calls.check_namespaces(namespace, namespaces),
         local=_is_local(consistency),
     )
-    # Once a reply is full, its hits come as bare addresses.
+    if hits and (namespaces or not hits[-1].grain.blob):
+        yield from _fill_in(hits, consistency)
+    return hits
+
+
+def _fill_in(hits: Hits, consistency: Consistency) -> Steps[None]:
+    """Once a reply is full, the rest of its hits come as bare addresses."""
     bare = [hit.grain for hit in hits if not hit.grain.blob]
     read: dict[Grain, Grain | None] = {}
     for name in {grain.namespace for grain in bare}:
@@ -217,9 +223,7 @@ def recall(
         hashes = [grain.hash for grain in wanted]
         found = yield from get_many(hashes, consistency=consistency, namespace=name)
         read.update(zip(wanted, found, strict=True))
-    if read:
-        hits[:] = [calls.Hit(whole, score) for g, score in hits if (whole := read.get(g, g))]
-    return hits
+    hits[:] = [calls.Hit(whole, score) for g, score in hits if (whole := read.get(g, g))]
 
 
 def watch(

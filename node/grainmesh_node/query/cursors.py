@@ -1,21 +1,28 @@
 """Walks structural indexes, and their unions and intersections, newest first."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_left
 from heapq import heapreplace
 from itertools import cycle
-from typing import Protocol
 
 from grainmesh_node.storage.database import Snapshot
 
 END = b"\xff" * 16  # after every position
 
 
-class Cursor(Protocol):
+class Cursor(ABC):
+    __slots__ = ()
+
+    @abstractmethod
     def seek(self, position: bytes) -> bytes:
         """The first position not before that one, or END. Calls never go back."""
 
+    def run(self, position: bytes) -> list[bytes]:
+        """That position, and as many of the next as are at hand."""
+        return [self.seek(position)]
 
-class Range:
+
+class Range(Cursor):
     """The positions under one index term, read a few at a time."""
 
     __slots__ = ("_ahead", "_prefix", "_read_ahead", "_snapshot")
@@ -35,8 +42,12 @@ class Range:
             self._ahead.append(END)
         return self._ahead[0]
 
+    def run(self, position: bytes) -> list[bytes]:
+        first = self.seek(position)
+        return self._ahead[bisect_left(self._ahead, first) :]
 
-class Union:
+
+class Union(Cursor):
     def __init__(self, cursors: list[Cursor]) -> None:
         self._cursors = cursors
         self._heads = [(b"", number) for number in range(len(cursors))]
@@ -48,7 +59,7 @@ class Union:
         return head[0]
 
 
-class Intersection:
+class Intersection(Cursor):
     """Each cursor leaps to where the last one stopped, so the rarest sets the cost."""
 
     def __init__(self, cursors: list[Cursor]) -> None:

@@ -12,7 +12,7 @@ from grainmesh_api.grain import Grain
 from grainmesh_api.messages import read_token, write_token
 from grainmesh_api.schema import type_of
 from grainmesh_api.slots import first_slot
-from grainmesh_node.query.plan import Plan
+from grainmesh_node.query.plan import plan_of
 from grainmesh_node.state.cell import decode_cell
 from grainmesh_node.storage import indexes, keys
 from grainmesh_node.storage.database import Snapshot
@@ -49,22 +49,22 @@ def get(reader: NamespaceReader, call: calls.Get) -> list[Grain | None]:
     grains: list[Grain | None] = []
     room_bytes = call.max_reply_bytes
     for address in call.addresses:
-        found = reader.find(address)
-        room_bytes -= len(found[1].blob) if found else 0
-        if room_bytes < 0 and grains:
+        seq = reader.seq_of(address)
+        grain = reader.grain_at(seq) if seq > 0 else None
+        if grain and (room_bytes := room_bytes - len(grain.blob)) < 0 and grains:
             break
-        grains.append(reader.grain(found[1]) if found else None)
+        grains.append(grain)
     return grains
 
 
 def scan(reader: NamespaceReader, call: calls.Scan) -> Page[Grain]:
     after = read_token(call.page_token, indexes.POSITION_BYTES)
-    grains = Plan(call.selection).grains(reader, call.page_size + 1, after)
+    grains = plan_of(call.selection).grains(reader, call.page_size + 1, after)
     return _page(grains, call.page_size, _blob_bytes, call.max_reply_bytes)
 
 
 def count(reader: NamespaceReader, call: calls.Count) -> int:
-    plan = Plan(call.selection)
+    plan = plan_of(call.selection)
     if call.selection.where is not None:
         return sum(1 for _ in plan.grains(reader, limits.MAX_PAGE_RESULTS))
     state = reader.load_state()

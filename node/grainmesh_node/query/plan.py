@@ -13,11 +13,13 @@ from grainmesh_api.schema import GrainType
 from grainmesh_node.query import cursors
 from grainmesh_node.query.conditions import Test, compile_condition, kind_named
 from grainmesh_node.query.cursors import Cursor
-from grainmesh_node.storage import indexes
+from grainmesh_node.storage import indexes, records
 from grainmesh_node.storage.namespace import NamespaceReader
 
 _MAX_READ_AHEAD = 64
 _JOIN_READ_AHEAD = 4
+_MAX_KEPT_PLANS = 4096
+_MAX_KEPT_SELECTION_BYTES = 512
 
 
 class _Either(NamedTuple):
@@ -30,6 +32,7 @@ class _Either(NamedTuple):
 class Plan:
     def __init__(self, selection: Selection) -> None:
         self.with_superseded = selection.include_superseded
+        self.kept = False  # so that the same selection will give this very plan
         self.kind: GrainType | None = None
         self._needs: list[_Either] = []
         self._test: Test | None = None
@@ -93,9 +96,12 @@ class Plan:
         cursor = self._cursor(reader, needs, min(wanted, _MAX_READ_AHEAD))
         position = max(after + b"\0", indexes.position(self._latest_ms, indexes.LAST_SEQ))
         last = indexes.position(self._earliest_ms, 0)
-        while (position := cursor.seek(position)) <= last:
-            yield position
-            position += b"\0"
+        while True:
+            for found in cursor.run(position):
+                if found > last:
+                    return
+                yield found
+            position = found + b"\0"
 
     def _cursor(self, reader: NamespaceReader, needs: list[_Either], read_ahead: int) -> Cursor:
         stems = [reader.prefix + indexes.CURRENT]
@@ -114,10 +120,26 @@ class Plan:
         return cursors.intersection(joined)
 
     def grains(
-        self, reader: NamespaceReader, wanted: int, after: bytes = b""
+        self, reader: NamespaceReader, wanted: int, after: bytes = b"", keep: bool = False
     ) -> Iterator[tuple[bytes, Grain]]:
         """The matching grains with their positions, newest first. `wanted` is only a hint."""
         for position in self.positions(reader, wanted, after):
-            record = reader.record(indexes.seq_at(position))
-            if record and self.admits(grain := reader.grain(record)):
+            grain = reader.grain_at(indexes.seq_at(position), keep)
+            if grain and self.admits(grain):
                 yield position, grain
+
+
+def plan_of(selection: Selection) -> Plan:
+    """Agents ask the same few questions again and again, so short selections are compiled once."""
+    key = records.encode(selection)
+    if plan := _plans.get(key):
+        return plan
+    plan = Plan(selection)
+    if len(key) <= _MAX_KEPT_SELECTION_BYTES:
+        if len(_plans) >= _MAX_KEPT_PLANS:
+            _plans.clear()
+        _plans[key], plan.kept = plan, True
+    return plan
+
+
+_plans: dict[bytes, Plan] = {}

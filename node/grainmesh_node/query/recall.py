@@ -12,8 +12,9 @@ from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_api.grain import Grain
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.query import newest
 from grainmesh_node.query.fusion import Ranking, fuse
-from grainmesh_node.query.plan import Plan
+from grainmesh_node.query.plan import Plan, plan_of
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.state.transaction import check_dimensions
 from grainmesh_node.storage import indexes
@@ -53,18 +54,22 @@ class Recaller:
         self._embedding = embedding
 
     def recall(self, call: calls.Recall) -> Hits:
-        plan, names = Plan(call.selection), call.namespaces or [call.namespace]
-        vector = self._query_vector(call)
-        if vector and self._embedding:
-            self._await_vectors(self._embedding[1], names)
-        by_keyword = bool(call.query) and call.mode != "vector"
-        terms = analysis.query_terms(call.query) if by_keyword else None
+        plan, namespace = plan_of(call.selection), call.namespace
+        vector = terms = None
+        if call.query or call.vector:
+            vector = self._query_vector(call)
+            if vector and self._embedding:
+                self._await_vectors(self._embedding[1], call.namespaces or [namespace])
+            if call.query and call.mode != "vector":
+                terms = analysis.query_terms(call.query)
+        if not call.namespaces:
+            return self._in_namespace(namespace, plan, terms, vector, call.k)
         hits = Hits()
-        for namespace in names:
+        for namespace in call.namespaces:
             found = self._in_namespace(namespace, plan, terms, vector, call.k)
             hits += found
             hits.pending += found.pending
-            if len(names) > 1:
+            if len(call.namespaces) > 1:
                 hits.sort(key=_rank_among_namespaces)
                 del hits[call.k :]
         return hits
@@ -72,24 +77,33 @@ class Recaller:
     def _in_namespace(
         self, namespace: str, plan: Plan, terms: list[str] | None, vector: bytes | None, k: int
     ) -> Hits:
-        """The search indexes may be newer than the snapshot. If they have dropped a forgotten grain
-        meanwhile, the hits are of no one state, so it searches again: at last with writes held up.
-        """
-        searches = vector is not None or terms is not None
-        for attempt in range(_ATTEMPTS_BESIDE_WRITES + 1):
-            hold = nullcontext() if attempt < _ATTEMPTS_BESIDE_WRITES else self._database.applying
-            with hold, self._database.read(namespace) as snapshot:
-                reader = NamespaceReader(snapshot, namespace)
-                state = reader.load_state()
-                if searches:
-                    hits = self._best(reader, state, plan, terms or [], vector, k)
-                else:
-                    hits = Hits([Hit(g, 0.0) for _, g in islice(plan.grains(reader, k), k)])
-            if not searches or latest_state(self._database, namespace).forgotten == state.forgotten:
-                break
+        if vector is None and terms is None:
+            hits, state = newest.read(self._database, namespace, plan, k)
+        else:
+            hits, state = self._search(namespace, plan, terms or [], vector, k)
         if self._embedding:
             hits.pending = state.pending(self._machine.model)
         return hits
+
+    def _search(
+        self, namespace: str, plan: Plan, terms: list[str], vector: bytes | None, k: int
+    ) -> tuple[Hits, NamespaceState]:
+        """The search indexes may be newer than the snapshot. If they have dropped a forgotten grain
+        meanwhile, the hits are of no one state, so it searches again: at last with writes held up.
+        """
+        for attempt in range(_ATTEMPTS_BESIDE_WRITES + 1):
+            hold = nullcontext() if attempt < _ATTEMPTS_BESIDE_WRITES else self._database.applying
+            with hold, self._database.read(namespace, scans=plan.narrows) as snapshot:
+                reader = NamespaceReader(snapshot, namespace)
+                state = reader.load_state()
+                hits = self._best(reader, state, plan, terms, vector, k)
+            if self._latest(reader, state).forgotten == state.forgotten:
+                break
+        return hits, state
+
+    def _latest(self, reader: NamespaceReader, state: NamespaceState) -> NamespaceState:
+        unchanged = reader.snapshot.edition == self._database.cache.edition
+        return state if unchanged else latest_state(self._database, reader.name)
 
     def _query_vector(self, call: calls.Recall) -> bytes | None:
         vector, model = call.vector, self._machine.model
@@ -149,18 +163,17 @@ class Recaller:
             )
             # The indexes may be newer than the snapshot, and have filed a grain as superseded
             # whose successor the snapshot lacks. Looking among those too finds it again.
-            latest = latest_state(self._database, reader.name)
+            latest = self._latest(reader, state)
             if latest.supersessions != state.supersessions and not with_superseded:
                 with_superseded = True
                 continue
             hits = Hits()
             for seq, score in ranking:
                 if seq not in tested:
-                    record = reader.record(seq)
-                    grain = reader.grain(record) if record else None
+                    grain = reader.grain_at(seq)
                     tested[seq] = grain if grain and plan.admits(grain) else None
                 if grain := tested[seq]:
-                    hits.append(Hit(grain, score))
+                    hits.append(tuple.__new__(Hit, (grain, score)))
                     if len(hits) == k:
                         return hits
             if complete:

@@ -47,13 +47,18 @@ def _reading(request: Any) -> dict[str, Any]:
 
 
 def _write_stored(message: pb.StoredGrain, grain: Grain, view: int) -> None:
+    if view != pb.VIEW_BLOB and grain.forms.message:
+        message.MergeFromString(grain.forms.message)
+        return
     message.hash = grain.hash
     message.stored_at = grain.stored_at
     messages.write_status(message, grain)
     if view != pb.VIEW_BLOB and not (kind := type_of(grain.blob[2])).opaque:
         typed.write_grain(message.grain, kind, grain.fields)
-        small = len(grain.blob) * _TYPED_GROWTH <= limits.MAX_REPLY_BYTES
-        if small or message.grain.ByteSize() <= limits.MAX_REPLY_BYTES:
+        if len(grain.blob) * _TYPED_GROWTH <= limits.MAX_REPLY_BYTES:
+            grain.forms.message = message.SerializeToString()
+            return
+        if message.grain.ByteSize() <= limits.MAX_REPLY_BYTES:
             return
     message.blob = grain.blob
 

@@ -70,7 +70,7 @@ class Machine:
         if index != self.applied:
             writes[keys.APPLIED] = index.to_bytes(8)
             touches = [
-                Touched(t.name, [x[0] for x in t.texts], t.vector_seqs) for t in transactions
+                Touched(t.name, [x.seq for x in t.texts], t.vector_seqs) for t in transactions
             ]
             writes[touched.key_of(index)] = touched.note(effects.clock_ms, touches)
         with self._database.applying:

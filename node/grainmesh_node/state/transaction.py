@@ -1,7 +1,8 @@
 """The changes that an operation can make to a namespace, each keeping every key consistent."""
 
 from hashlib import blake2b
-from typing import NamedTuple
+
+import msgspec
 
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import InvalidArgument
@@ -21,7 +22,7 @@ from grainmesh_node.storage.records import (
 )
 
 
-class TextChange(NamedTuple):
+class TextChange(msgspec.Struct, gc=False):
     """A grain as the keyword index should now hold it. Without a payload, it is gone."""
 
     seq: int

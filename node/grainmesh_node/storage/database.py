@@ -9,6 +9,7 @@ import rocksdict
 
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MIB
+from grainmesh_node.storage.cache import Cache
 
 Writes = Mapping[bytes, bytes | None]  # None deletes
 
@@ -16,6 +17,7 @@ Writes = Mapping[bytes, bytes | None]  # None deletes
 def _options() -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
     table.set_bloom_filter(10, False)
+    table.set_data_block_index_type(rocksdict.DataBlockIndexType.binary_and_hash())
     table.set_block_cache(rocksdict.Cache(128 * MIB))
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
@@ -35,11 +37,13 @@ def _options() -> rocksdict.Options:
 class Snapshot:
     """The database at one instant, for one thread. Use it in a `with` block."""
 
-    __slots__ = ("_iterator", "_points")
+    __slots__ = ("_iterator", "_points", "cache", "edition")
 
-    def __init__(self, points: Any, iterator: Any) -> None:
+    def __init__(self, points: Any, iterator: Any, cache: Cache, edition: int) -> None:
         self._points = points
         self._iterator = iterator
+        self.cache = cache
+        self.edition = edition
 
     def __enter__(self) -> "Snapshot":
         return self
@@ -62,15 +66,16 @@ class Snapshot:
         iterator, cut = self._iterator, len(prefix)
         found: list[bytes] = []
         iterator.seek(prefix + start)
+        here, advance = iterator.key, iterator.next
         for _ in range(limit):
-            key = iterator.key()
+            key = here()
             if key is None:
                 self._check_iterator()
                 break
             if key[:cut] != prefix:
                 break
             found.append(key[cut:])
-            iterator.next()
+            advance()
         return found
 
     def items(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
@@ -109,6 +114,7 @@ class Database:
             self._rocks: Any = rocksdict.Rdict(str(path), _options())
         except Exception as error:
             raise Unavailable(f"cannot open {path}: {error}", reason="ERR_STORAGE") from None
+        self.cache = Cache()
         self._lock = threading.Lock()
         self.applying = threading.Lock()  # whoever holds this keeps new entries out
         self._hidden: tuple[Collection[str], threading.Lock] | None = None
@@ -120,15 +126,16 @@ class Database:
         return value
 
     def latest(self) -> Snapshot:
-        """All that was written, published or not."""
+        """All that was written, published or not. It is of no edition, so nothing is cached."""
         with self._lock:
-            return Snapshot(self._rocks.snapshot(), self._rocks.iter())
+            return Snapshot(self._rocks.snapshot(), self._rocks.iter(), self.cache, -1)
 
     def read(self, namespace: str | None = None, *, scans: bool = True) -> Snapshot:
         """A snapshot in which all of that namespace, or of every one, is published."""
+        rocks, cache = self._rocks, self.cache
         with self._lock:
             # A snapshot's own iterators ignore it; one opened under the same lock agrees with it.
-            snapshot = Snapshot(self._rocks.snapshot(), self._rocks.iter() if scans else None)
+            snapshot = Snapshot(rocks.snapshot(), rocks.iter() if scans else None, cache, cache.edition)
             hidden = self._hidden
         if hidden and (namespace is None or namespace in hidden[0]):
             with hidden[1]:
@@ -152,6 +159,7 @@ class Database:
                 latch = threading.Lock()
                 latch.acquire()
                 self._hidden = (hide, latch)
+            self.cache.outdate(writes)
             self._rocks.write(batch)
 
     def delete_range(self, start: bytes, end: bytes) -> None:
@@ -174,6 +182,7 @@ class Database:
 
     def fail(self, cause: BaseException) -> None:
         self._failure = self._failure or str(cause) or type(cause).__name__
+        self.cache.outdate(dict(self.cache.entries))
         self.publish()
 
     def check(self) -> None:

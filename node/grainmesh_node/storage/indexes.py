@@ -6,6 +6,7 @@ alone, since merging those of the types gives it.
 """
 
 from collections.abc import Iterator
+from functools import cache
 from hashlib import blake2b
 from typing import Any
 
@@ -31,6 +32,7 @@ def seq_at(place: bytes) -> int:
     return LAST_SEQ - int.from_bytes(place[-SEQ_BYTES:])
 
 
+@cache
 def type_term(code: int) -> bytes:
     return bytes((0, code))
 

@@ -6,11 +6,13 @@ from hashlib import sha256
 import msgspec
 
 from grainmesh_api.errors import Error, no_such_grain
-from grainmesh_api.grain import Grain
+from grainmesh_api.grain import UNVERIFIED, Grain
 from grainmesh_node.storage import keys, records
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.records import CHECK_BYTES, NamespaceState, Record, Vectors
+
+_MAX_CACHED_BLOB_BYTES = 8192
 
 FORGOTTEN = -1
 """In place of a seq: the address has a tombstone."""
@@ -98,7 +100,7 @@ class NamespaceKeys:
             record.stored_at,
             record.superseded_by.hex() if record.superseded_by else None,
             record.superseded_at,
-            record.verification_status,
+            record.verification_status or UNVERIFIED,
         )
 
 
@@ -111,11 +113,32 @@ class NamespaceReader(NamespaceKeys):
         self.prefix = keys.prefix_of(name)
         self.snapshot = snapshot
 
+    def grain_at(self, seq: int, keep: bool = True) -> Grain | None:
+        """With `keep`, the grain is left decoded for the next reader. Long scans do without."""
+        key, snapshot = self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES), self.snapshot
+        cached = snapshot.cache.entries.get(key)
+        grain: Grain
+        if cached and cached[0] <= snapshot.edition:
+            grain = cached[1]
+        elif value := snapshot.get(key):
+            grain = self.grain(decode_record(value))
+            if not keep or len(value) > _MAX_CACHED_BLOB_BYTES:
+                return grain
+            snapshot.cache.keep(snapshot.edition, key, grain, decoded_bytes(grain))
+        else:
+            return None
+        return grain.__copy__()
+
     def records(self, after_seq: int = 0) -> Iterator[tuple[int, Record]]:
         """The grains in the order in which they were written."""
         start = after_seq.to_bytes(SEQ_BYTES) + b"\0"
         for seq, value in self.snapshot.items(self.prefix + keys.RECORD, start):
             yield int.from_bytes(seq), decode_record(value)
+
+
+def decoded_bytes(grain: Grain) -> int:
+    """About how much memory a grain takes in all its forms."""
+    return 1000 + 6 * len(grain.blob)
 
 
 def latest_state(database: Database, namespace: str) -> NamespaceState:

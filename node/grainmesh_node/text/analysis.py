@@ -5,8 +5,8 @@ import unicodedata
 import regex
 import tantivy
 
-VERSION = b"1"
-"""Raise this with any change to the terms of a grain, so that indexes rebuild."""
+VERSION = b"2"
+"""Raise this with any change to what the index holds for a grain, so that indexes rebuild."""
 
 _MAX_WORD_CHARS = 64
 _MAX_CACHED_WORDS = 200_000

@@ -29,8 +29,12 @@ def _gather(value: Any, parts: list[str]) -> None:
 def _own_text(code: int, payload: Payload) -> str:
     parts: list[str] = []
     for key in type_of(code).text_keys:
-        if key in payload:
-            _gather(payload[key], parts)
+        if key not in payload:
+            continue
+        if type(value := payload[key]) is str:
+            parts.append(value)
+        else:
+            _gather(value, parts)
     return " ".join(parts)
 
 

@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 _COMMIT_AFTER_S = 1.0
 _COMMIT_AT_BYTES = 8 * MIB
 _MAX_TAIL_BYTES = 64 * MIB
+_READ_TOGETHER = 32  # changes; analysed in a row, each takes half the time of one alone
 _SLOW_TAIL_DOCUMENTS = 200  # a search reads its namespace's whole tail
 
 _Update = tuple[str, int, Document | None, bool]  # namespace, seq, what it now is, is it new
@@ -55,6 +56,7 @@ class TextIndex:
         self._database = database
         self._folder = folder
         self._lock = threading.Condition()
+        self._unread: list[tuple[str, TextChange]] = []  # a search first reads these into tails
         self._tails: dict[str, _Tail] = {}
         self._tail_bytes = 0
         self._during_commit: list[_Update] | None = None
@@ -88,7 +90,6 @@ class TextIndex:
         self._searcher = self._segments.searcher()
 
     def observe(self, index: int, transactions: Sequence[Transaction]) -> None:
-        updates = [_update(txn.name, change) for txn in transactions for change in txn.texts]
         with self._lock:
             while self._tail_bytes > _MAX_TAIL_BYTES and not self.failure:
                 self._lock.wait()
@@ -96,12 +97,18 @@ class TextIndex:
                 return
             was_idle = self._index == self.durable_index
             self._index = index
-            try:
-                self._take(updates)
-            except ValueError as error:
-                self._fail(error)
+            self._unread += [(txn.name, change) for txn in transactions for change in txn.texts]
+            if len(self._unread) >= _READ_TOGETHER:
+                self._read_changes()
             if was_idle or self._tail_bytes > _COMMIT_AT_BYTES:
                 self._lock.notify_all()
+
+    def _read_changes(self) -> None:
+        unread, self._unread = self._unread, []
+        try:
+            self._take([_update(namespace, change) for namespace, change in unread])
+        except ValueError as error:
+            self._fail(error)
 
     def _take(self, updates: list[_Update]) -> None:
         for namespace, seq, doc, new in updates:
@@ -151,11 +158,16 @@ class TextIndex:
 
     def _commit(self) -> None:
         with self._lock:
+            self._read_changes()
+            if self.failure:
+                return
             index, self._during_commit, self._hurry = self._index, [], False
+            growth = _growth(self._tails)
         self._segments.commit(touched.bookmark(self._database, analysis.VERSION, index))
         searcher = self._segments.searcher()
         with self._lock:
             later, self._during_commit = self._during_commit, None
+            searcher.carry_sizes(self._searcher, growth)
             self._searcher, self.durable_index = searcher, index
             self._tails, self._tail_bytes = {}, 0
             self._take(later)
@@ -186,7 +198,7 @@ class TextIndex:
         mean_length, full_match = length / documents, 0.0
 
         scores: dict[int, float] = {}
-        weights: list[tuple[str, int, float]] = []
+        weights: list[tuple[str, str, int, float]] = []
         for term in terms:
             matching, committed, counted = 0, [], []
             for tenant in tenants:
@@ -195,11 +207,12 @@ class TextIndex:
                     committed.append((spelled, postings))
                     stale = has_deletions or replaced
                     matching += searcher.matching(spelled, replaced) if stale else postings
-                whole = spelled + " "
-                counted += [(doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms]
+                if fresh:
+                    whole = spelled + " "
+                    counted += [(doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms]
             rarity = idf(matching + len(counted), documents)
             full_match += rarity
-            weights += [(spelled, postings, rarity) for spelled, postings in committed]
+            weights += [(term, spelled, postings, rarity) for spelled, postings in committed]
             for doc, count in counted:
                 if among is None or doc.seq in among:
                     added = rarity * gain(count, doc.length, mean_length)
@@ -229,6 +242,8 @@ class TextIndex:
         self, namespace: str, tenants: list[str]
     ) -> tuple[Searcher, list[Document], list[int]]:
         with self._lock:
+            if self._unread:
+                self._read_changes()
             if self.failure:
                 cause = f"the keyword index stopped ({self.failure}); open the store again"
                 raise Unavailable(cause, reason="ERR_STORAGE")
@@ -249,12 +264,22 @@ class TextIndex:
         self._segments.close()
 
 
+def _growth(tails: dict[str, _Tail]) -> dict[str, tuple[int, int] | None]:
+    """The documents and the length that each tenant gains, or None if it also loses some."""
+    growth: dict[str, tuple[int, int] | None] = {}
+    for namespace, tail in tails.items():
+        for tenant in tenants_of(namespace, with_superseded=True):
+            lengths = [doc.length for doc in tail.documents.values() if doc.tenant == tenant]
+            growth[tenant] = None if tail.replaced else (len(lengths), sum(lengths))
+    return growth
+
+
 def _update(namespace: str, change: TextChange) -> _Update:
-    seq, code, payload, current, new = change
-    if payload is None:
-        return namespace, seq, None, new
-    terms = analysis.terms(keyword_text(code, payload))
-    return namespace, seq, document(seq, tenant_of(namespace, current), terms), new
+    seq = change.seq
+    if change.payload is None:
+        return namespace, seq, None, change.new
+    terms = analysis.terms(keyword_text(change.code, change.payload))
+    return namespace, seq, document(seq, tenant_of(namespace, change.current), terms), change.new
 
 
 def _changes_since(snapshot: Snapshot, index: int | None) -> Iterator[tuple[str, TextChange]]:

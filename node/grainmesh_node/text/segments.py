@@ -4,12 +4,11 @@ import json
 import math
 import shutil
 import zlib
-from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from heapq import heappushpop
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import tantivy
@@ -22,6 +21,7 @@ K1, B = 1.2, 0.75  # tantivy's own, which it does not let us set
 _BOOKMARK = "bookmark"
 _SPARE_HITS = 8
 _MAX_SPARE_HITS = 50_000  # bounds a query's time where mean lengths are far apart
+_MAX_KEPT_SIZES = 100_000
 _WRITER_BYTES = 48_000_000
 
 
@@ -51,7 +51,10 @@ def _seqs(seqs: Collection[int]) -> Query:
 
 def _bits(terms: Iterable[str]) -> int:
     """A one-word Bloom filter, which spares reading the repeats of most hits."""
-    return sum({1 << zlib.crc32(term.encode()) % 63 for term in terms})
+    bits = 0
+    for term in terms:
+        bits |= 1 << zlib.crc32(term.encode()) % 63
+    return bits
 
 
 def idf(matching: int, documents: int) -> float:
@@ -65,16 +68,18 @@ def gain(count: int, length: int, mean_length: float) -> float:
 
 def rounded_length(length: int) -> int:
     """The length as tantivy holds it in one byte: exact up to 40, then to four binary digits."""
-    shift = max((length - 24).bit_length() - 4, 0) if length > 40 else 0
+    if length <= 40:
+        return length
+    shift = (length - 24).bit_length() - 4
     return 24 + ((length - 24) >> shift << shift)
 
 
-class Document(NamedTuple):
+class Document(msgspec.Struct, gc=False):
     seq: int
     tenant: str
     terms: str  # each as `^tenant` + term + space, so that no term is found within another
     length: int
-    repeats: dict[str, int]  # the counts of the spelled terms that occur more than once
+    repeats: list[str]  # a term, without its tenant, for each time that it occurs again
 
 
 def spell(tenant: str, term: str) -> str:
@@ -83,8 +88,9 @@ def spell(tenant: str, term: str) -> str:
 
 def document(seq: int, tenant: str, terms: list[str]) -> Document:
     lead = spell(tenant, "")
+    seen: set[str] = set()
     spelled = lead + f" {lead}".join(terms) + " " if terms else ""
-    repeats = {lead + term: count for term, count in Counter(terms).items() if count > 1}
+    repeats = [term for term in terms if term in seen or seen.add(term)]  # type: ignore[func-returns-value]
     return Document(seq, tenant, spelled, rounded_length(len(terms)), repeats)
 
 
@@ -114,7 +120,7 @@ class Segments:
         added.add_unsigned("seq", doc.seq)
         added.add_unsigned("length", doc.length)
         if doc.repeats:
-            added.add_bytes("repeats", msgspec.msgpack.encode(doc.repeats))
+            added.add_bytes("repeats", " ".join(doc.repeats).encode())
             added.add_unsigned("repeat_bits", _bits(doc.repeats))
         (self._writer or self._open_writer()).add_document(added)
 
@@ -164,6 +170,13 @@ class Searcher:
             self._all_documents = round(rarity["details"][1]["value"])
             self._all_mean_length = saturation["details"][4]["value"]
 
+    def carry_sizes(self, last: "Searcher", growth: dict[str, tuple[int, int] | None]) -> None:
+        """Measuring a tenant reads all of its documents, so what the last commit knew is kept."""
+        self._sizes = dict(last._sizes) if len(last._sizes) < _MAX_KEPT_SIZES else {}
+        for tenant, gained in growth.items():
+            if (size := self._sizes.pop(tenant, None)) and gained:
+                self._sizes[tenant] = size[0] + gained[0], size[1] + gained[1]
+
     def size(self, tenant: str, without: Collection[int]) -> tuple[int, int]:
         """How many documents the tenant has beside those seqs, and their total length."""
         if tenant not in self._sizes:
@@ -198,21 +211,25 @@ class Searcher:
 
     def search(
         self,
-        weights: list[tuple[str, int, float]],
+        weights: list[tuple[str, str, int, float]],
         mean_length: float,
         limit: int,
         among: Collection[int] | None,
     ) -> dict[int, float]:
-        """At least the best `limit` scores by seq, for (term, its postings, its wanted idf)."""
+        """At least the best `limit` scores by seq.
+
+        A weight is a term, its spelling for one tenant, its postings there, and its wanted idf.
+        """
+        boost = Query.boost_query
         should = [
-            (Occur.Should, Query.boost_query(_term("terms", term), wanted / self._idf(postings)))
-            for term, postings, wanted in weights
+            (Occur.Should, boost(_term("terms", spelled), wanted / self._idf(postings)))
+            for _, spelled, postings, wanted in weights
         ]
         query = Query.boolean_query(should)
         if among is not None:
             only = Query.const_score_query(_seqs(among), 0)
             query = Query.boolean_query([(Occur.Must, query), (Occur.Must, only)])
-        rarities = {term: wanted for term, _, wanted in weights}
+        rarities = {term: wanted for term, _, _, wanted in weights}
         # The most by which the tenant's own mean length can raise a score of tantivy's.
         headroom = max(mean_length / self._all_mean_length, 1.0) * (1 - 1e-6)
         fetched = limit + _SPARE_HITS
@@ -251,16 +268,17 @@ class Searcher:
             score = raw * factor
             if bits and bits & query_bits:
                 repeats = self._repeats(address)
-                for term in repeats.keys() & rarities.keys():
-                    scored = factor * gain(repeats[term], length, all_mean)
-                    score += rarities[term] * (gain(repeats[term], length, mean_length) - scored)
+                for term in rarities.keys() & repeats:
+                    count = 1 + repeats.count(term)
+                    scored = factor * gain(count, length, all_mean)
+                    score += rarities[term] * (gain(count, length, mean_length) - scored)
             scores[seq] = score
             heappushpop(best, score)
         return scores, False
 
-    def _repeats(self, address: tantivy.DocAddress) -> dict[str, int]:
+    def _repeats(self, address: tantivy.DocAddress) -> list[str]:
         stored: Any = self._searcher.doc(address).get_first("repeats")
-        repeats: dict[str, int] = msgspec.msgpack.decode(stored)
+        repeats: list[str] = stored.decode().split(" ")
         return repeats
 
     def _idf(self, postings: int) -> float:
