@@ -22,6 +22,39 @@ def _some_of(name: str, plural: str, *choices: str) -> Callable[[F], F]:
 
 
 @click.command()
+@_count("--small", 100_000, "Grains in the store at first.", least=200)
+@_count("--factor", 10, "How many times larger it grows.", least=2)
+@_count("--calls", 500, "In each row, at most.", least=20)
+@_some_of("--shape", "shapes", "spread", "tiny", "single")
+@click.option("--files/--no-files", default=True, help="Export and import the first shape's store.")
+@seed_option
+@scratch_option
+@json_option
+def growth(
+    small: int,
+    factor: int,
+    calls: int,
+    shapes: tuple[str, ...],
+    files: bool,
+    seed: int,
+    scratch: Path | None,
+    as_json: bool,
+) -> None:
+    """Compare a store's costs before and after it grows, and measure its memory and start.
+
+    It grows by namespaces of 1,000 grains (spread) or of 20 (tiny), or within one (single).
+    """
+    from grainmesh_bench.scale.figures import show
+    from grainmesh_bench.scale.growth import suite
+    from grainmesh_bench.scale.growth.loading import Plan
+    from grainmesh_bench.scale.growth.shapes import GROUP
+
+    if small % GROUP:
+        raise click.BadParameter(f"must be a multiple of {GROUP}", param_hint="--small")
+    show(suite.run(Plan(small, small * factor, calls, seed), shapes, files, scratch), as_json)
+
+
+@click.command()
 @_count("--grains", 10_000, "In the namespace that is recalled.")
 @_count("--imported", 100_000, "Grains in the imported file.")
 @_count("--rate", 200, "Recalls a second.")
@@ -47,4 +80,4 @@ def fairness(
     show(suite.run(suite.Plan(grains, imported, rate, seconds, seed), stores, scratch), as_json)
 
 
-COMMANDS: list[click.Command] = [fairness]
+COMMANDS: list[click.Command] = [growth, fairness]

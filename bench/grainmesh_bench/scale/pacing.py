@@ -1,4 +1,4 @@
-"""Calls at a fixed rate. Each is timed from when it was due, so a stall counts for all it delays."""
+"""Calls at a fixed rate, timed from when they were due: a stall counts for all that it delays."""
 
 import threading
 import time

@@ -1,0 +1,1 @@
+"""What changes when a store grows tenfold."""
