@@ -80,4 +80,49 @@ def fairness(
     show(suite.run(suite.Plan(grains, imported, rate, seconds, seed), stores, scratch), as_json)
 
 
-COMMANDS: list[click.Command] = [growth, fairness]
+@click.command()
+@_count("--grains", 1_000_000, "In the store before the load starts.")
+@_count("--seconds", 600, "Of load. The first third is the warm-up.")
+@_count("--rate", 200, "Steps a second: recall, get, newest, add, supersede and forget.")
+@seed_option
+@scratch_option
+@json_option
+def soak(
+    grains: int, seconds: int, rate: int, seed: int, scratch: Path | None, as_json: bool
+) -> None:
+    """Follow a large server's memory under a steady mixed load."""
+    from grainmesh_bench.scale import soak as suite
+    from grainmesh_bench.scale.figures import show
+
+    show(suite.run(suite.Plan(grains, seconds, rate, seed), scratch), as_json)
+
+
+@click.command("scale-out")
+@_count("--cells", 3, "To compare with one.", least=2)
+@_count("--grains", 30_000, "Written in batches.")
+@_count("--calls", 1_000, "Single adds, and recalls.")
+@_count("--settle-ms", 1_500, "The wait for background work after each kind of call.")
+@_count("--checkpoint-grains", 100_000, "Added before a node is wiped; 0 skips that.", least=0)
+@seed_option
+@json_option
+def scale_out(
+    cells: int,
+    grains: int,
+    calls: int,
+    settle_ms: int,
+    checkpoint_grains: int,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Compare a cluster's CPU time for a grain with one cell and several, and model capacity.
+
+    The model gives each process a core of its own, and leaves out disks and the network.
+    """
+    from grainmesh_bench.scale import scale_out as suite
+    from grainmesh_bench.scale.figures import show
+
+    plan = suite.Plan(cells, grains, calls, settle_ms / 1000, checkpoint_grains, seed)
+    show(suite.run(plan), as_json)
+
+
+COMMANDS: list[click.Command] = [growth, fairness, soak, scale_out]

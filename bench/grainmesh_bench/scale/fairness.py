@@ -66,16 +66,17 @@ def _compare(where: str, db: Client, plan: Plan, importing: Callable[[], int]) -
     corpus.expect_grains("the imported namespace", db.count(namespace=_BULK), plan.imported)
 
     alone = latency(recalls, until=started)
-    checking, writing = latency(recalls, started, unwritten_at), latency(recalls, unwritten_at)
-    stages = {"alone": alone, "while the import checks": checking, "while it writes": writing}
-    for stage, timed in stages.items():
+    busy = {"while the import writes": latency(recalls, unwritten_at)}
+    if unwritten_at - started > 1 / plan.per_second:  # a small file is checked between two recalls
+        busy["before its first batch is stored"] = latency(recalls, started, unwritten_at)
+    for stage, timed in ({"alone": alone} | busy).items():
         name = f"{where}: recall {stage}"
         yield Figure(name, timed.calls, "calls")
         yield Figure(f"{name}, p50", timed.p50_ms, "ms")
         yield Figure(f"{name}, p99", timed.p99_ms, "ms")
         yield Figure(f"{name}, worst", timed.worst_ms, "ms")
     yield Figure(f"{where}: the import writes", plan.imported / (ended - unwritten_at), "grains/s")
-    rise = max(checking.p99_ms, writing.p99_ms) / alone.p99_ms
+    rise = max(timed.p99_ms for timed in busy.values()) / alone.p99_ms
     yield Figure(f"{where}: rise of p99 in the worse stage", rise, "times", under=P99_RISE)
 
 
