@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -73,6 +74,7 @@ async def _preload(fleet: Fleet, assignments: list[Assignment]) -> int:
 async def _measure(fleet: Fleet, plan: Plan, name: str, stage: Stage) -> _Measured:
     measured = _Measured()
     tally, live, kept = measured.tally, Timeline(plan, 1), Timeline(plan, plan.ticks_per_point)
+    began = time.monotonic()
     with progress.shown(name) as show:
 
         def hear(tick: Preloaded | Tick) -> None:
@@ -80,7 +82,8 @@ async def _measure(fleet: Fleet, plan: Plan, name: str, stage: Stage) -> _Measur
             tally.merge(tick)
             if point := kept.add(tick):
                 measured.points.append(point)
-            if latest := live.add(tick):
+            # A stage's last tick comes early, and its rate would look like a collapse.
+            if (latest := live.add(tick)) and latest.end_s <= time.monotonic() - began:
                 troubles = {"backlog": latest.backlog, "missed": tally.missed}
                 troubles |= {"errors": tally.errors.count(), "wrong": tally.wrong.count()}
                 show(latest.end_s / stage.seconds, progress.state_of(latest, troubles))
