@@ -46,7 +46,8 @@ class Channel:
         self._metadata = metadata
         self._channel = grpc.insecure_channel(f"dns:///{address}", OPTIONS)
         self._unary: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            name: self._channel.unary_unary(path) for name, path in PATHS.items()
+            name: self._channel.unary_unary(path, _registered_method=True)  # type: ignore[call-arg]
+            for name, path in PATHS.items()
         }
 
     def invoke(self, method: str, request: bytes, timeout_s: float) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.wrappers_pb2 import BytesValue
 
 from grainmesh_api import codec, typed
 from grainmesh_api.calls import Selection, Transfer
@@ -14,9 +15,11 @@ from grainmesh_api.filters import Condition, Filter, FilterBuilder, Group
 from grainmesh_api.grain import UNVERIFIED, Grain
 from grainmesh_api.v1 import grain_pb2
 from grainmesh_api.v1 import service_pb2 as pb
-from grainmesh_api.values import pack_vector, unpack_vector
+from grainmesh_api.values import pack_vector
 
 M = TypeVar("M", bound=Message)
+
+_LENGTH_DELIMITED = 2
 
 SERVICE = pb.DESCRIPTOR.services_by_name["MemoryService"]
 
@@ -48,6 +51,13 @@ def read_vector(floats: Sequence[float]) -> bytes | None:
     return pack_vector(floats) if floats else None
 
 
+def write_vector(message: Message, vector: bytes | None) -> None:
+    """Packed floats travel as the very bytes that we store, so no number need be converted."""
+    if vector:
+        key = message.DESCRIPTOR.fields_by_name["vector"].number << 3 | _LENGTH_DELIMITED
+        message.MergeFromString(bytes([key]) + BytesValue(value=vector).SerializeToString()[1:])
+
+
 def read_typed_draft(grain: grain_pb2.Grain, namespace: str) -> Draft:
     return codec.encode(*typed.read_grain(grain), namespace)
 
@@ -65,8 +75,7 @@ def read_draft(message: pb.NewGrain, namespace: str) -> Draft:
 def write_draft(message: pb.NewGrain, draft: Draft) -> None:
     message.blob = draft.blob
     message.stamp = draft.stamp
-    if draft.vector:
-        message.vector.extend(unpack_vector(draft.vector))
+    write_vector(message, draft.vector)
 
 
 def _read_status(message: Any) -> tuple[str | None, int | None, str | None]:

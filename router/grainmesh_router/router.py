@@ -12,7 +12,7 @@ from grainmesh_api.slots import first_slot, slot_of
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace
-from grainmesh_router.topology import Topology
+from grainmesh_router.topology import Cluster
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,13 +23,13 @@ _HANDOVER_PATIENCE_S = 10.0
 
 
 class Router:
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Cluster) -> None:
         self._topology = topology
         self._helpers = ThreadPoolExecutor(256, "grainmesh-fan-out")
 
     def invoke(self, method: str, request: bytes) -> bytes:
         if method == "Merge":
-            return self._merge(merging.read_request(request))
+            return self._merge(request)
         if method == "Describe":
             return self._describe(request)
         if method == "ListNamespaces":
@@ -60,28 +60,37 @@ class Router:
         futures = [self._helpers.submit(timed, item) for item in others]
         return [work(first), *(future.result() for future in futures)]
 
-    def _merge(self, merged: list[merging.Request]) -> bytes:
+    def _merge(self, serialized: bytes) -> bytes:
+        merged = merging.read_request(serialized)
         outcomes: list[merging.Outcome] = [None] * len(merged)
         shares: dict[int, dict[int, tuple[int, str, bytes]]] = {}
         need_quorum: set[int] = set()
+        unchanged = 0
         for position, (method, request) in enumerate(merged):
             try:
                 routed = messages.parse(pb.Routed, request)
                 call = _addressed(method, request, routed)
                 cell = self._topology.owner(call[0], 0)
                 shares.setdefault(cell, {})[position] = call
+                unchanged += call[2] is request
                 if routed.consistency != pb.CONSISTENCY_LOCAL:
                     need_quorum.add(cell)
             except Error as error:
                 outcomes[position] = error
 
-        def send(cell: int) -> None:
+        whole = len(shares) == 1 and unchanged == len(merged)
+
+        def send(cell: int) -> bytes | None:
+            """Returns the cell's reply if that is the answer to the whole call."""
             share = shares[cell]
             answers: list[merging.Outcome]
             try:
-                request = merging.write_request(call[1:] for call in share.values())
+                parts = (call[1:] for call in share.values())
+                request = serialized if whole else merging.write_request(parts)
                 reply = self._topology.invoke(cell, "Merge", request, cell in need_quorum)
                 answers = merging.read_reply(reply)
+                if whole and not any(isinstance(answer, Error) for answer in answers):
+                    return reply
             except Error as error:
                 answers = [error] * len(share)
             for (position, call), answer in zip(share.items(), answers, strict=True):
@@ -90,10 +99,9 @@ class Router:
                     outcomes[position] = self._forward(*call) if again else answer
                 except Error as error:
                     outcomes[position] = error
+            return None
 
-        if shares:
-            self._each(send, shares)
-        return merging.write_reply(outcomes)
+        return (shares and self._each(send, shares)[0]) or merging.write_reply(outcomes)
 
     def _describe(self, request: bytes) -> bytes:
         """Cell 0 sets the model, and any other cell that has one has the same."""

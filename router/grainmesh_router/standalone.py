@@ -1,15 +1,12 @@
-"""A router and a node in one process: what `grainmesh serve` runs."""
+"""A node that has every slot, and so needs no router: what `grainmesh serve` runs."""
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from grainmesh_api.messages import SERVICE
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.server import Server
 from grainmesh_node.rpc.service import NodeService
-from grainmesh_router.router import Router
-from grainmesh_router.topology import OneNode
 
 DEFAULT_PORT = 7410
 
@@ -29,15 +26,6 @@ def serve(
         stack.callback(server.stop)
         node = Node(path, embedder=embedder, qdrant_url=qdrant_url)
         stack.callback(node.close)
-        service = NodeService(node)
-        router = Router(OneNode(service.invoke))
-        stack.callback(router.close)
-
-        def invoke(method: str, request: bytes) -> bytes:
-            return (router if method in SERVICE.methods_by_name else service).invoke(
-                method, request
-            )
-
-        server.start(invoke)
+        server.start(NodeService(node).invoke)
         stack.callback(server.stop)  # again, so that calls drain before the node closes
         yield server.address

@@ -4,47 +4,20 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Protocol
 
 from grainmesh_api import channel
 from grainmesh_api.errors import Error, Overloaded
 from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_node.cell.peers import SERVING, UP
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.cell_client import Link
 from grainmesh_node.rpc.cells import Cells
-from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Invoke
+from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS
 
 _PROBE_EVERY_S = 0.5
 _PROBE_TIMEOUT_S = 2.0
 # Longer than an election. Past this, calls fail at once, and so hold up none for other cells.
 _GIVE_UP_AFTER_S = 3.0
-
-
-class Topology(Protocol):
-    def owner(self, slot: int, attempt: int) -> int:
-        """The cell to try, after `attempt` cells have said that the slot is not theirs."""
-
-    def cells(self) -> list[int]: ...
-
-    def invoke(
-        self, cell: int, method: str, request: bytes, needs_quorum: bool = True
-    ) -> bytes: ...
-
-
-class OneNode:
-    """A node in the router's own process, which has every slot."""
-
-    def __init__(self, invoke: Invoke) -> None:
-        self._invoke = invoke
-
-    def owner(self, slot: int, attempt: int) -> int:
-        return 0
-
-    def cells(self) -> list[int]:
-        return [0]
-
-    def invoke(self, cell: int, method: str, request: bytes, needs_quorum: bool = True) -> bytes:
-        return self._invoke(method, request)
 
 
 class Cluster:
@@ -74,6 +47,7 @@ class Cluster:
         return self._cells.catalog
 
     def owner(self, slot: int, attempt: int) -> int:
+        """The cell to try, after `attempt` cells have said that the slot is not theirs."""
         catalog = self.catalog()
         if attempt:
             self._probing.wake()
@@ -127,14 +101,15 @@ class Cluster:
             link.healthy = False
             return f"{link.channel.address} does not answer"
         link.foreign = status.cluster != self._cells.catalog.cluster
-        link.healthy = status.state == "serving" and not link.foreign
+        link.healthy = status.state == SERVING and not link.foreign
+        link.leads = status.leader == status.name
         if link.foreign:
             return f"{link.channel.address} is a node of another cluster"
         if status.catalog_version > self._cells.catalog.version:
             with suppress(Error):
                 request = pb.GetCatalogRequest()
                 self._cells.take(link.channel.ask("GetCatalog", request, _PROBE_TIMEOUT_S).catalog)
-        return "" if status.state in ("serving", "behind") else f"{status.name}: {status.state}"
+        return "" if status.state in UP else f"{status.name}: {status.state}"
 
     def close(self) -> None:
         self._probing.stop()

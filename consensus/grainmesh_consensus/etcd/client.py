@@ -23,6 +23,7 @@ _OPTIONS = [
     ("grpc.dns_min_time_between_resolutions_ms", 500),  # a member may come back on another IP
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
+    ("SingleThreadedUnaryStream", 1),  # the watcher's own thread reads its stream
 ]
 
 
@@ -35,7 +36,12 @@ class Etcd:
         self.address = address
         self._channel = grpc.insecure_channel(f"dns:///{address}", _OPTIONS)
         self._kv = _stubs.KVStub(self._channel)
-        self._watch = _stubs.WatchStub(self._channel)
+        # One request is all that a watch needs, and on the wire that is the same as a stream.
+        self._watch: Any = self._channel.unary_stream(
+            "/etcdserverpb.Watch/Watch",
+            rpc.WatchRequest.SerializeToString,
+            rpc.WatchResponse.FromString,
+        )
         self._cluster = _stubs.ClusterStub(self._channel)
         self._maintenance = _stubs.MaintenanceStub(self._channel)
 
@@ -85,8 +91,7 @@ class Etcd:
     def watch(self, key: bytes, from_revision: int) -> Any:
         """A stream of responses with `cancel()`. etcd goes on sending after the request ends."""
         create = rpc.WatchCreateRequest(key=key, start_revision=from_revision)
-        requests = iter([rpc.WatchRequest(create_request=create)])
-        return self._watch.Watch(requests, metadata=_REQUIRE_LEADER)
+        return self._watch(rpc.WatchRequest(create_request=create), metadata=_REQUIRE_LEADER)
 
     def status(self) -> Any:
         return self._call(self._maintenance.Status, rpc.StatusRequest(), 1.0, needs_leader=False)

@@ -28,6 +28,7 @@ class Link:
         self.channel = Channel(address, metadata)
         self.calls: set[object] = set()
         self.healthy = True  # until a probe says otherwise
+        self.leads = False  # its etcd member does, which saves a hop for each write and barrier
         self.foreign = False  # a probe found that the address has passed to another cluster
         self.shunned_until = 0.0
 
@@ -93,7 +94,7 @@ class CellClient:
         turn = next(self._turn) % len(links)
         return sorted(
             links[turn:] + links[:turn],
-            key=lambda link: (not link.healthy, link.shunned_until > now, len(link.calls)),
+            key=lambda x: (not x.healthy, x.shunned_until > now, len(x.calls), not x.leads),
         )
 
     def ask(self, method: str, request: Message, retry_for_s: float = _RETRY_FOR_S) -> Any:

@@ -6,6 +6,7 @@ from the moment that it is acknowledged.
 
 import logging
 import threading
+import time
 from collections.abc import Collection, Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
@@ -34,7 +35,8 @@ from grainmesh_node.text.segments import (
 
 logger = logging.getLogger(__name__)
 
-_COMMIT_AFTER_S = 1.0
+_COMMIT_AFTER_S = 0.25  # without a write
+_COMMIT_WITHIN_S = 10.0  # fewer, larger segments are merged less often
 _COMMIT_AT_BYTES = 8 * MIB
 _MAX_TAIL_BYTES = 64 * MIB
 _READ_TOGETHER = 32  # changes; analysed in a row, each takes half the time of one alone
@@ -150,11 +152,15 @@ class TextIndex:
     def _await_work(self) -> bool:
         with self._lock:
             self._lock.wait_for(lambda: self._closing or self._index != self.durable_index)
-            self._lock.wait_for(
-                lambda: self._closing or self._hurry or self._tail_bytes > _COMMIT_AT_BYTES,
-                _COMMIT_AFTER_S,
-            )
+            seen, due_at = -1, time.monotonic() + _COMMIT_WITHIN_S
+            while seen != self._index and time.monotonic() < due_at:
+                seen = self._index
+                if self._lock.wait_for(self._is_urgent, _COMMIT_AFTER_S):
+                    break
             return self._index != self.durable_index and not self.failure
+
+    def _is_urgent(self) -> bool:
+        return self._closing or self._hurry or self._tail_bytes > _COMMIT_AT_BYTES
 
     def _commit(self) -> None:
         with self._lock:

@@ -1,5 +1,6 @@
 """What the commands that run until stopped have in common."""
 
+import gc
 import logging
 import signal
 import time
@@ -36,6 +37,10 @@ def until_stopped() -> Iterator[None]:
 
 
 def idle(is_done: Callable[[], object] = lambda: False) -> None:
+    # A full collection of all that was imported would stop every call for tens of milliseconds,
+    # and calls make next to no cycles.
+    gc.freeze()
+    gc.set_threshold(20_000)
     while not is_done():
         # A signal that lands on one of gRPC's threads does not wake this one.
         time.sleep(_SIGNAL_POLL_S)

@@ -9,7 +9,6 @@ from grainmesh_api import calls, messages, request_ids, typed
 from grainmesh_api.calls import Hit, Hits, Page
 from grainmesh_api.grain import Grain
 from grainmesh_api.v1 import service_pb2 as pb
-from grainmesh_api.values import unpack_vector
 
 Encoded = tuple[str, Message, Callable[[bytes], Any]]  # method, request, reader of the reply
 
@@ -55,7 +54,8 @@ def _add(call: calls.Add) -> Encoded:
 
 
 def _supersede(call: calls.Supersede) -> Encoded:
-    request = pb.SupersedeRequest(hash=call.address.hex(), vector=unpack_vector(call.vector))
+    request = pb.SupersedeRequest(hash=call.address.hex())
+    messages.write_vector(request, call.vector)
     typed.write_map(request.changes, call.changes)
     return "Supersede", request, lambda reply: pb.SupersedeResponse.FromString(reply).hash
 
@@ -108,10 +108,10 @@ def _recall(call: calls.Recall) -> Encoded:
         query=call.query,
         k=call.k,
         mode=_MODES[call.mode],
-        vector=unpack_vector(call.vector),
         namespaces=call.namespaces,
         view=pb.VIEW_BLOB,
     )
+    messages.write_vector(request, call.vector)
     messages.write_selection(request.selection, call.selection)
 
     def read(serialized: bytes) -> Hits:
