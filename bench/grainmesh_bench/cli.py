@@ -1,12 +1,11 @@
 """The `grainmesh bench` commands. Each imports its suite when it runs, to keep --help quick."""
 
 import random
-from pathlib import Path
 
 import click
 
 from grainmesh_bench.load import commands as load
-from grainmesh_bench.options import json_option, scratch_option, seed_option
+from grainmesh_bench.options import json_option
 from grainmesh_bench.peers import commands as peers
 from grainmesh_bench.scale import commands as scale
 
@@ -14,38 +13,6 @@ from grainmesh_bench.scale import commands as scale
 @click.group(commands=[*load.COMMANDS, *peers.COMMANDS, *scale.COMMANDS])
 def bench() -> None:
     """Measure Grainmesh."""
-
-
-@bench.command()
-@click.option("--grains", type=click.IntRange(10), default=20_000, show_default=True)
-@click.option("--namespaces", type=click.IntRange(1), default=100, show_default=True)
-@click.option(
-    "--calls", type=click.IntRange(1), default=2_000, show_default=True, help="In each row."
-)
-@seed_option
-@scratch_option
-@json_option
-def embedded(
-    grains: int, namespaces: int, calls: int, seed: int, scratch: Path | None, as_json: bool
-) -> None:
-    """Time add, batch, get and each recall mode in an embedded store."""
-    import msgspec
-
-    from grainmesh_bench import embedded as suite
-    from grainmesh_bench.timing import Timing
-
-    def show(timing: Timing) -> None:
-        figures = f"{timing.per_second:>10,.0f} {timing.p50_ms:>10.3f} {timing.p99_ms:>10.3f}"
-        click.echo(f"{timing.name:<24}{figures}", err=as_json)
-
-    click.echo(
-        f"{f'{grains:,} grains':<24}{'a second':>10} {'p50 ms':>10} {'p99 ms':>10}", err=as_json
-    )
-    report = suite.run(grains, namespaces, calls, seed, scratch, show)
-    if as_json:
-        click.echo(msgspec.json.encode(report))
-    else:
-        click.echo(f"disk: {report.disk_bytes_per_grain:,} bytes a grain, without vectors")
 
 
 @bench.command()

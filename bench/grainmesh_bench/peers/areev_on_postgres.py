@@ -8,7 +8,7 @@ from grainmesh_bench.peers.corpus import Corpus
 from grainmesh_bench.peers.plan import Plan
 from grainmesh_bench.peers.report import Sheet
 from grainmesh_bench.peers.rounds import Round, WrongAnswer, rate
-from grainmesh_bench.peers.stores.adapter import text_of
+from grainmesh_bench.peers.stores.adapter import Place, text_of
 from grainmesh_bench.peers.targets import AREEV_ON_POSTGRES
 from grainmesh_bench.peers.worker import Worker, opened
 
@@ -40,10 +40,8 @@ def measure(plan: Plan, sheet: Sheet, row: str) -> None:
         return
     corpus = Corpus(plan)
     with plan.folder() as folder, postgres.server(programs, folder) as url, ExitStack() as stack:
-        location, names = f"{url}?schema=bench", corpus.workload.namespaces
-        writers = [
-            stack.enter_context(opened(plan, "areev", location, names)) for _ in range(_WRITERS[-1])
-        ]
+        place = Place(f"{url}?schema=bench", corpus.workload.namespaces)
+        writers = [stack.enter_context(opened(plan, "areev", place)) for _ in range(_WRITERS[-1])]
         _round(plan, corpus, writers)  # to warm up
         turns = [[_round(plan, corpus, writers[:n]) for n in _WRITERS] for _ in range(plan.rounds)]
     for count, rounds in zip(_WRITERS, zip(*turns, strict=True), strict=True):

@@ -86,4 +86,11 @@ def peers(chosen: tuple[str, ...], **settings: Any) -> None:
     _report(peers=tuple(peer for peer in PEERS if peer in (chosen or PEERS)), **settings)
 
 
-COMMANDS: list[click.Command] = [peers]
+@click.command()
+@_sized
+def embedded(**settings: Any) -> None:
+    """Time add, batch, get and each recall mode in an embedded store."""
+    _report(rows=frozenset(rows_named("embedded")), peers=(), venvs=None, **settings)
+
+
+COMMANDS: list[click.Command] = [embedded, peers]

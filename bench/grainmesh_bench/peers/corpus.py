@@ -2,6 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from grainmesh import Client
 from grainmesh_bench.peers.plan import Plan
@@ -21,6 +25,10 @@ class Corpus:
             for start in range(0, share, BATCH)
         ]
         self.samples = [sample for batch in self.batches for sample in batch]
+
+    @cached_property
+    def vectors(self) -> NDArray[np.float32]:
+        return self.workload.vectors(len(self.samples))
 
     def fresh(self) -> Sample:
         return self.workload.sample(self.workload.random.choice(self.workload.namespaces))

@@ -2,11 +2,16 @@
 
 import tempfile
 
-from grainmesh_bench.peers import cluster, unary
+from grainmesh_bench.peers import cluster, embedded, embedder, unary
 from grainmesh_bench.peers.plan import Plan
 from grainmesh_bench.peers.report import Report, Sheet
 
-_GROUPS = {"cluster": cluster.run, "unary": unary.run}
+_GROUPS = {
+    "embedded": embedded.run,
+    "cluster": cluster.run,
+    "unary": unary.run,
+    "embedder": embedder.run,
+}
 
 
 def run(plan: Plan) -> Report:

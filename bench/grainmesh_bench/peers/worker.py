@@ -4,26 +4,31 @@ import multiprocessing
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from grainmesh import Error
 from grainmesh_bench.peers import stores, venvs
 from grainmesh_bench.peers.children import running
 from grainmesh_bench.peers.plan import Plan
+from grainmesh_bench.peers.stores.adapter import Place
 from grainmesh_bench.peers.targets import OURS
 
 _SILENT_S = 900.0
+_SETTLE_S = 60.0
+_GLANCE_S = 0.1
 
 
 class Worker:
     def __init__(self, side: str, connection: Connection, pid: int, log: Path) -> None:
         self.side = side
-        self.pid = pid
-        self.methods: list[str] = []
+        self._process = psutil.Process(pid)
         self._connection = connection
         self._log = log
 
@@ -47,11 +52,25 @@ class Worker:
         seconds, answers = self.reply()
         return seconds, answers
 
+    def _cpu_s(self) -> float:
+        total = 0.0
+        for process in (self._process, *self._process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:2])
+        return total
+
+    def settle(self) -> None:
+        """Waits out background work, which would otherwise slow another store's turn."""
+        give_up_at = time.monotonic() + _SETTLE_S
+        while time.monotonic() < give_up_at:
+            before = self._cpu_s()
+            time.sleep(_GLANCE_S)
+            if self._cpu_s() - before < _GLANCE_S / 5:
+                return
+
 
 @contextmanager
-def opened(
-    plan: Plan, side: str, location: object, namespaces: list[str], dimensions: int | None = None
-) -> Iterator[Worker]:
+def opened(plan: Plan, side: str, place: Place) -> Iterator[Worker]:
     python = sys.executable if side == OURS else venvs.python_with(side, plan)
     environment = os.environ if side == OURS else venvs.environment()
     ours, theirs = multiprocessing.Pipe()
@@ -63,8 +82,8 @@ def opened(
         with running(command, pass_fds=[theirs.fileno()], **options) as child:
             theirs.close()
             worker = Worker(side, ours, child.pid, home / "log")
-            ours.send((str(location), namespaces, dimensions))
-            worker.methods = worker.reply()
+            ours.send(tuple(place))
+            worker.reply()
             yield worker
             ours.send(None)
             worker.reply()

@@ -14,7 +14,7 @@ An adapter has those of these that its store offers:
 
 from abc import ABC, abstractmethod
 from array import array
-from typing import Any
+from typing import Any, NamedTuple
 
 HITS = 10
 NEWEST = 16
@@ -28,10 +28,20 @@ def text_of(fields: Fields) -> str:
     return fields.get("content") or f"{fields['subject']} {fields['relation']} {fields['object']}"
 
 
+class Place(NamedTuple):
+    location: str  # a folder, or a database's URL
+    namespaces: list[str]
+    split: bool = False  # into a file for each namespace
+    dimensions: int | None = None  # if grains come with vectors
+
+    def files(self) -> dict[str, str]:
+        """Each namespace's file."""
+        return {n: f"{self.location}/{n if self.split else 'all'}.db" for n in self.namespaces}
+
+
 class Adapter(ABC):
     @abstractmethod
-    async def open(self, location: str, namespaces: list[str], dimensions: int | None) -> None:
-        """`dimensions` is given if grains will come with vectors."""
+    async def open(self, place: Place) -> None: ...
 
     @abstractmethod
     async def close(self) -> None:

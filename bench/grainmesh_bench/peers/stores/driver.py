@@ -10,7 +10,7 @@ from array import array
 from multiprocessing.connection import Connection
 from typing import Any
 
-from .adapter import Adapter
+from .adapter import Adapter, Place
 
 _WRITES = ("add", "add_batch")
 
@@ -46,9 +46,9 @@ async def _timed(
 
 async def _serve(adapter: str, connection: Connection) -> None:
     store: Adapter = importlib.import_module(f".{adapter}", __package__).Store()
-    await store.open(*connection.recv())
+    await store.open(Place(*connection.recv()))
     try:
-        connection.send(dir(store))
+        connection.send(None)
         while request := connection.recv():
             connection.send(await _timed(store, *request))
     finally:
