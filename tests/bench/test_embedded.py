@@ -1,19 +1,20 @@
 import pytest
 
 from grainmesh import Error
+from grainmesh_bench.peers.targets import rows_named
 from grainmesh_bench.timing import measure
 from tests.support.processes import run_here
 
 
 def test_the_report_has_a_row_for_each_call_and_leaves_no_data(tmp_path):
-    options = ("--grains", 300, "--namespaces", 4, "--calls", 20, "--scratch", tmp_path, "--json")
-    report = run_here("bench", "embedded", *options).json()
-    rows = {timing["name"]: timing for timing in report["timings"]}
-    assert {"add", "batch add", "get", "keyword recall", "vector recall", "hybrid recall"} < set(
-        rows
-    )
-    assert (rows["get"]["calls"], rows["batch add"]["calls"]) == (20, 4)
-    assert report["disk_bytes_per_grain"] > 100
+    sizes = ("--grains", 300, "--namespaces", 4, "--calls", 20, "--rounds", 1, "--seconds", 30)
+    report = run_here("bench", "embedded", *sizes, "--scratch", tmp_path, "--json").json()
+    rows = {row["name"]: row for row in report["rows"]}
+    assert list(rows) == rows_named("embedded")
+    assert not any(row["peers"] or row["ratio"] for row in rows.values())
+    calls = {name: row["ours"]["calls"] for name, row in rows.items()}
+    assert (calls["embedded.get.warm"], calls["embedded.batch.text"]) == (20, 4)
+    assert rows["embedded.disk"]["ours"]["value"] > 100
     assert list(tmp_path.iterdir()) == []
 
 

@@ -24,14 +24,16 @@ _ONE_FILE, _SPLIT = "one file", "a file a namespace"
 CONTENDERS = (
     Contender(OURS, (*_WRITES, *_LOOKUPS, *_SEARCHES, "vector", "disk")),
     Contender("areev", (*_WRITES, *_LOOKUPS, *_SEARCHES, "disk"), _ONE_FILE),
-    Contender("areev", (*_WRITES, *_LOOKUPS, *_SEARCHES), _SPLIT, split=True),
-    Contender("engrava", ("add", "batch.text", *_LOOKUPS, "disk"), _ONE_FILE),
+    # Each file builds its own dictionary, so it writes slowly. Its reads do not depend on the rest.
+    Contender("areev", (*_LOOKUPS, *_SEARCHES), _SPLIT, split=True, load_share=0.25),
+    Contender("engrava", ("add", "batch.text", "get", "disk"), _ONE_FILE),
     Contender("engrava", (*_WRITES, *_LOOKUPS, *_SEARCHES), _SPLIT, split=True),
     # The one row that it can win is get, from memory, which a longer load would not change.
     Contender("mem0", (*_WRITES, *_LOOKUPS, "hybrid", "disk"), load_share=0.25),
 )
 
 NOTES = {
+    "areev": {"disk": "with its write-ahead log, which it keeps when closed"},
     "engrava": {"disk": "its optional journal is off"},
     "mem0": {
         "batch": "has no batch, so these are single adds",

@@ -44,9 +44,6 @@ class _Run:
     def _record(self, row: str, store: Loaded, figure: Figure) -> None:
         if self._enters(store, row):
             self._sheet.record(row, store.contender.side, figure)
-            if store.grains < self._plan.grains:
-                cut_short = "its load was cut short, and a smaller store favours it"
-                self._sheet.note(row, store.contender.side, cut_short)
 
     def _record_ms(self, row: str, store: Loaded, rounds: Rounds, percentile: int = 50) -> None:
         each = [float(np.percentile(seconds, percentile)) * 1000 for seconds in rounds]

@@ -59,7 +59,10 @@ def _batches(corpus: Corpus, with_vectors: bool) -> list[tuple[Any, ...]]:
 def load(
     plan: Plan, corpus: Corpus, contender: Contender, folder: Path, with_vectors: bool, rounds: int
 ) -> Loaded:
-    """A quick load is repeated from empty. A peer's slow one is cut short, to its advantage."""
+    """A quick load is repeated from empty. A peer's slow one is cut short after a batch.
+
+    Batches fill one namespace after another, so such a store has fewer of the same namespaces.
+    """
     side, batches = contender.side, _batches(corpus, with_vectors)
     allowed_s = plan.seconds * _ROUNDS_TO_LOAD * math.sqrt(plan.grains / 20_000)
     limit_s = math.inf if side == OURS else allowed_s * contender.load_share

@@ -34,6 +34,7 @@ def lines(report: Report) -> Iterator[str]:
     yield ""
     yield "In brackets: the calls behind a figure, and the best setting if several were tried."
     if compared:
+        yield "A peer that is slow to load is given fewer namespaces, and its size is shown."
         yield "A ratio above 1 means that Grainmesh is better than the best peer."
     noted = defaultdict(list)
     for row in report.rows:

@@ -28,7 +28,7 @@ _GLANCE_S = 0.1
 class Worker:
     def __init__(self, side: str, connection: Connection, pid: int, log: Path) -> None:
         self.side = side
-        self._process = psutil.Process(pid)
+        self.process = psutil.Process(pid)
         self._connection = connection
         self._log = log
 
@@ -54,7 +54,7 @@ class Worker:
 
     def _cpu_s(self) -> float:
         total = 0.0
-        for process in (self._process, *self._process.children(recursive=True)):
+        for process in (self.process, *self.process.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 total += sum(process.cpu_times()[:2])
         return total
