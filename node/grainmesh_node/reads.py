@@ -1,12 +1,14 @@
 """Answers the calls that change nothing, after the read barrier, for namespaces that are ours."""
 
 from collections.abc import Callable
+from threading import get_ident
 from typing import Any
 
 from grainmesh_api import calls, deadlines
 from grainmesh_api.calls import Page
 from grainmesh_api.errors import Error
 from grainmesh_api.grain import Grain
+from grainmesh_api.turns import readers
 from grainmesh_consensus.log import Log
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
@@ -20,6 +22,8 @@ from grainmesh_node.storage.records import NO_EMBEDDER
 from grainmesh_node.views import Views
 
 CHANGES_WAIT_S = 2.0
+
+_UNHURRIED = frozenset((calls.Changes, calls.Flush, calls.Export))  # bulk work need not give way
 
 _LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
     calls.Scan: listings.scan,
@@ -62,6 +66,16 @@ class Reads:
             return self._of_the_cell(call)
         if not call.local:
             self._log.barrier()
+        if type(call) in _UNHURRIED:
+            return self._while_ours(read, call)
+        readers.last = thread = get_ident()
+        readers.now.add(thread)
+        try:
+            return self._while_ours(read, call) if self._machine.cell else read(call)
+        finally:
+            readers.now.discard(thread)
+
+    def _while_ours(self, read: Callable[[Any], Any], call: calls.Read[Any]) -> Any:
         while cell := self._machine.cell:
             _check_owned(cell, call)
             # Slots may leave, and be swept, while a slow read runs.

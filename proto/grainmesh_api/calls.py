@@ -17,6 +17,7 @@ from grainmesh_api.filters import Filter
 from grainmesh_api.grain import Grain
 from grainmesh_api.payload import check_field
 from grainmesh_api.schema import STATUS, TIME_FIELDS
+from grainmesh_api.turns import in_turns
 from grainmesh_api.values import (
     DEFAULT_NAMESPACE,
     Canonicalizer,
@@ -91,7 +92,7 @@ class Backlog(msgspec.Struct):
     mark: int
 
 
-class Transfer(msgspec.Struct, array_like=True):
+class Transfer(msgspec.Struct, array_like=True, gc=False):
     """A grain with its place in history. Without a draft, it is about the grain at `hash`."""
 
     draft: Draft | None = None
@@ -293,7 +294,7 @@ def collect_batch(items: Iterable[Sized], field: str = "grains") -> list[Sized]:
     batch: list[Sized] = []
     size_bytes = 0
     try:
-        for item in items:
+        for item in in_turns(items):
             batch.append(item)
             size_bytes += item.size_bytes
             if size_bytes > limits.MAX_BATCH_BYTES or len(batch) > limits.MAX_BATCH_GRAINS:

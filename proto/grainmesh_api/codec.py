@@ -41,7 +41,7 @@ _encode = msgspec.msgpack.Encoder(order="sorted").encode
 _decode = msgspec.msgpack.Decoder().decode
 
 
-class Draft(msgspec.Struct, array_like=True):
+class Draft(msgspec.Struct, array_like=True, gc=False):
     """A checked grain on its way into the store."""
 
     blob: bytes

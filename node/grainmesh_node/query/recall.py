@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from itertools import islice
 
-from grainmesh_api import calls, deadlines
+from grainmesh_api import calls, deadlines, turns
 from grainmesh_api.calls import Hit, Hits
 from grainmesh_api.codec import created_ms
 from grainmesh_api.errors import InvalidArgument, Unavailable
@@ -127,6 +127,7 @@ class Recaller:
         for namespace in namespaces:
             state = latest_state(self._database, namespace)
             if state.pending(backlog.model):
+                turns.step_aside()
                 with suppress(Unavailable):
                     backlog.wait(namespace, state.seq, until - time.monotonic())
 

@@ -10,6 +10,7 @@ from grainmesh_api.calls import Imported, Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Conflict, Denied, Error
 from grainmesh_api.payload import Payload
+from grainmesh_api.turns import in_turns
 from grainmesh_node.state import commands
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys
@@ -25,7 +26,7 @@ def run(txn: Transaction, operation: commands.NamespaceOperation) -> Any:
 def _add(txn: Transaction, operation: commands.Add) -> list[bytes]:
     addresses: list[bytes] = []
     try:
-        for draft in operation.drafts:
+        for draft in in_turns(operation.drafts):
             addresses.append(_store(txn, draft))
     except Error as error:
         if len(operation.drafts) > 1:
@@ -106,7 +107,7 @@ def _forget(txn: Transaction, operation: commands.Forget) -> None:
 
 def _import(txn: Transaction, operation: commands.Import) -> tuple[int, ...]:
     counts = Imported()
-    for position, transfer in enumerate(operation.transfers):
+    for position, transfer in enumerate(in_turns(operation.transfers)):
         try:
             _import_one(txn, transfer, counts)
         except Error as error:

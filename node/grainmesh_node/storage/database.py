@@ -7,6 +7,7 @@ from typing import Any
 
 import rocksdict
 
+from grainmesh_api import turns
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MIB
 from grainmesh_node.storage.cache import Cache
@@ -138,6 +139,7 @@ class Database:
             snapshot = Snapshot(rocks.snapshot(), rocks.iter() if scans else None, cache, cache.edition)
             hidden = self._hidden
         if hidden and (namespace is None or namespace in hidden[0]):
+            turns.step_aside()
             with hidden[1]:
                 pass
         if self._failure:

@@ -8,12 +8,14 @@ import logging
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.limits import MIB
+from grainmesh_api.turns import in_turns
 from grainmesh_node.state.transaction import TextChange, Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database, Snapshot
@@ -92,23 +94,32 @@ class TextIndex:
         self._searcher = self._segments.searcher()
 
     def observe(self, index: int, transactions: Sequence[Transaction]) -> None:
+        changes = [(txn.name, change) for txn in transactions for change in txn.texts]
+        if len(changes) > len(transactions) + _READ_TOGETHER:
+            # Searches wait for the lock, so a large batch is analysed outside it.
+            updates = (_update(*change) for change in in_turns(changes))
+            while step := list(islice(updates, _READ_TOGETHER)):
+                with self._lock:
+                    self._read_changes(step)
+            changes = []
         with self._lock:
-            while self._tail_bytes > _MAX_TAIL_BYTES and not self.failure:
-                self._lock.wait()
             if self.failure:
                 return
             was_idle = self._index == self.durable_index
             self._index = index
-            self._unread += [(txn.name, change) for txn in transactions for change in txn.texts]
+            self._unread += changes
             if len(self._unread) >= _READ_TOGETHER:
                 self._read_changes()
             if was_idle or self._tail_bytes > _COMMIT_AT_BYTES:
                 self._lock.notify_all()
+            while self._tail_bytes > _MAX_TAIL_BYTES and not self.failure:
+                self._lock.wait()
 
-    def _read_changes(self) -> None:
+    def _read_changes(self, later: Sequence[_Update] = ()) -> None:
         unread, self._unread = self._unread, []
         try:
-            self._take([_update(namespace, change) for namespace, change in unread])
+            if not self.failure:
+                self._take([*(_update(*change) for change in unread), *later])
         except ValueError as error:
             self._fail(error)
 

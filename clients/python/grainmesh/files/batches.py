@@ -6,9 +6,10 @@ import msgspec
 
 from grainmesh_api import limits
 from grainmesh_api.calls import Transfer
+from grainmesh_api.turns import in_turns
 
-# Well within the limits of a batch, so that other writers of a shared store get their turns.
-_BATCH_ENTRIES = 2_000
+# RocksDB takes a batch in one step, for which every other call to that node waits.
+_BATCH_ENTRIES = 250
 _BATCH_BYTES = 4 * limits.MIB
 _WAITING_ENTRIES = 50_000
 _WAITING_BYTES = 32 * limits.MIB
@@ -29,7 +30,7 @@ def batched(entries: Iterable[tuple[str | None, Transfer]]) -> Iterator[Batch]:
     def everything() -> list[str | None]:
         return sorted(waiting, key=lambda namespace: namespace is None)
 
-    for position, (namespace, transfer) in enumerate(entries):
+    for position, (namespace, transfer) in enumerate(in_turns(entries)):
         batch = waiting.get(namespace) or waiting.setdefault(namespace, Batch(namespace))
         batch.transfers.append(transfer)
         batch.positions.append(position)
