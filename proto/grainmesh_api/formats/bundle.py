@@ -15,7 +15,8 @@ from grainmesh_api import codec, limits
 from grainmesh_api.calls import Transfer
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats.entries import Entry, Held, corrupt, located
-from grainmesh_api.formats.notes import NoteReader, Notes, NoteWriter
+from grainmesh_api.formats.note_writer import NoteWriter, note_writer
+from grainmesh_api.formats.notes import NoteReader, Notes
 from grainmesh_api.payload import Payload
 from grainmesh_api.values import check_address
 
@@ -23,12 +24,13 @@ _PLAIN, _WITH_METADATA = b"MGB1", b"MGB2"
 _RECORD = struct.Struct("<Bq32sI")  # operation, clock, address, length of the blob
 _ADD, _SUPERSEDE, _FORGET = 1, 2, 3
 _CLOCK_TICKS_A_MS = 1 << 16
+_NOTES_KEY = "grainmesh:notes"
 
 
 class _Metadata(msgspec.Struct):
     """Areev skips the keys that it does not know, but insists that every value is a string."""
 
-    notes: str = msgspec.field(name="grainmesh:notes", default="{}")
+    notes: str = msgspec.field(name=_NOTES_KEY, default="{}")
 
 
 def read(file: BinaryIO, namespace: str | None) -> Iterator[Entry]:
@@ -109,9 +111,13 @@ def _required_predecessor(place: str, blob: bytes) -> str:
 
 
 def write(held: Iterable[Held], path: Path) -> None:
-    notes, clock = NoteWriter(), 0
+    clock = 0
     # The notes come first and are complete last, so the records wait in a file of their own.
-    with tempfile.TemporaryFile(dir=path.parent) as records, path.open("wb") as file:
+    with (
+        note_writer() as notes,
+        tempfile.TemporaryFile(dir=path.parent) as records,
+        path.open("wb") as file,
+    ):
         for namespace, transfer in held:
             payload = notes.add(namespace, transfer)
             if transfer.draft and payload:
@@ -126,13 +132,26 @@ def write(held: Iterable[Held], path: Path) -> None:
                 clock += 1
                 records.write(_RECORD.pack(operation, clock, bytes.fromhex(address), len(blob)))
                 records.write(blob)
-        if notes.notes:
-            metadata = msgspec.json.encode(_Metadata(msgspec.json.encode(notes.notes).decode()))
-            file.write(_WITH_METADATA + len(metadata).to_bytes(4, "little") + metadata)
+        if notes:
+            _write_head(notes, file)
         else:
             file.write(_PLAIN)
         records.seek(0)
         shutil.copyfileobj(records, file)
+
+
+def _write_head(notes: NoteWriter, file: BinaryIO) -> None:
+    """The notes are JSON within a JSON string, so each member is encoded twice."""
+    start = file.seek(len(_WITH_METADATA) + 4)
+    file.write(b'{"%s":"{' % _NOTES_KEY.encode())
+    for number, noted in enumerate(notes):
+        member = msgspec.json.encode({noted.address: noted.notes})[1:-1]
+        file.write((b"," if number else b"") + msgspec.json.encode(member.decode())[1:-1])
+    file.write(b'}"}')
+    length = file.tell() - start
+    file.seek(0)
+    file.write(_WITH_METADATA + length.to_bytes(4, "little"))
+    file.seek(0, os.SEEK_END)
 
 
 def _operations(transfer: Transfer, payload: Payload) -> list[int]:

@@ -9,7 +9,7 @@ from functools import partial
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, BinaryIO
 
 import msgspec
 import numpy as np
@@ -19,7 +19,8 @@ from grainmesh_api import codec, limits
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats import regions
 from grainmesh_api.formats.entries import Entry, Held, corrupt
-from grainmesh_api.formats.notes import Note, NoteReader, Notes, NoteWriter
+from grainmesh_api.formats.note_writer import NoteWriter, note_writer
+from grainmesh_api.formats.notes import Note, NoteReader, Notes
 
 MAX_FILE_BYTES = 2**32  # its offsets have 32 bits
 
@@ -147,10 +148,14 @@ def _read_manifest(packed: bytes) -> Notes:
 
 
 def write(held: Iterable[Held], path: Path) -> None:
-    notes, starts = NoteWriter(), array("I")
+    starts = array("I")
     flags, latest_ms = _SORTED | _DEDUPLICATED, 0
     # The offsets come first and depend on the count, so the grains wait in a file of their own.
-    with tempfile.TemporaryFile(dir=path.parent) as grains, path.open("wb") as file:
+    with (
+        note_writer() as notes,
+        tempfile.TemporaryFile(dir=path.parent) as grains,
+        path.open("wb") as file,
+    ):
         for namespace, transfer in held:
             payload = notes.add(namespace, transfer)
             if transfer.draft is None or payload is None:
@@ -162,18 +167,17 @@ def write(held: Iterable[Held], path: Path) -> None:
             if created_ms < latest_ms:
                 flags &= ~_SORTED
             latest_ms = created_ms
-        manifest = _write_manifest(notes) if notes.notes else b""
-        flags |= _MANIFEST if manifest else 0
+        if notes:
+            flags |= _MANIFEST
+            _write_manifest(notes, grains)
         region_start = _HEADER.size + len(starts) * _OFFSET.itemsize
-        _check_size(region_start + grains.tell() + len(manifest))
+        _check_size(region_start + grains.tell())
 
         header = _HEADER.pack(_MAGIC, _VERSION, flags, len(starts), _FIELD_MAP_VERSION, 0)
         offsets = (np.asarray(starts) + region_start).astype(_OFFSET).tobytes()
         grains.seek(0)
         digest = sha256()
-        for part in chain(
-            [header, offsets], iter(partial(grains.read, limits.MIB), b""), [manifest]
-        ):
+        for part in chain([header, offsets], iter(partial(grains.read, limits.MIB), b"")):
             digest.update(part)
             file.write(part)
         file.write(digest.digest())
@@ -185,15 +189,23 @@ def _check_size(size_bytes: int) -> None:
         raise limits.exceeded(cause)
 
 
-def _write_manifest(written: NoteWriter) -> bytes:
-    manifest: dict[str, Any] = {}
-    for address, notes in written.notes.items():
+def _write_manifest(written: NoteWriter, file: IO[bytes]) -> None:
+    encode = msgspec.msgpack.Encoder(order="sorted").encode
+    file.write(_map_header(len(written)))
+    for address, notes, nameless in written:
         first = notes[0]
-        beyond_oms = address in written.nameless or len(notes) > 1 or first.forgotten
-        manifest[address] = _Status(
+        beyond_oms = nameless or len(notes) > 1 or first.forgotten
+        status = _Status(
             sb=first.sb,
             svt=first.svt,
             vstatus=first.vstatus,
             grainmesh=notes if beyond_oms else None,
         )
-    return msgspec.msgpack.encode(manifest, order="sorted")
+        file.write(encode(address) + encode(status))
+
+
+def _map_header(size: int) -> bytes:
+    """MessagePack's shortest."""
+    if size < 16:
+        return bytes([0x80 | size])
+    return b"\xde" + size.to_bytes(2) if size < 2**16 else b"\xdf" + size.to_bytes(4)

@@ -63,12 +63,14 @@ def _object(text: str) -> dict[str, Any]:
         raise
     if type(line) is not dict:
         raise wrong_kind("a JSON object", line)
-    for key in line:
-        if key not in _KEYS:
-            hint = suggest(key, _KEYS)
-            cause = f'has the unknown key {key!r:.80}{hint}; a grain\'s fields go within "fields"'
-            raise InvalidArgument(cause)
-    return {key: value for key, value in line.items() if value is not None}
+    if not _KEYS.issuperset(line):
+        key = next(key for key in line if key not in _KEYS)
+        hint = suggest(key, _KEYS)
+        cause = f'has the unknown key {key!r:.80}{hint}; a grain\'s fields go within "fields"'
+        raise InvalidArgument(cause)
+    if None in line.values():
+        return {key: value for key, value in line.items() if value is not None}
+    return line
 
 
 def _entry(place: str, line: dict[str, Any], asked: str | None) -> Entry:
@@ -83,8 +85,9 @@ def _entry(place: str, line: dict[str, Any], asked: str | None) -> Entry:
         draft = codec.encode(_type_name(line), line.get("fields", {}), namespace)
     forgotten = line.get("forgotten", False)
     if draft and "hash" in line:
-        _verify(draft, check_address(line["hash"]).hex())
-    transfer = Transfer(draft, line.get("hash"), forgotten, *map(line.get, _STATUS))
+        _verify(draft, line["hash"])
+    # A draft gives its own address, which then need not be verified again on its way.
+    transfer = Transfer(draft, None if draft else line["hash"], forgotten, *map(line.get, _STATUS))
     # It stands in for the id that the whole file will give the line.
     transfer.lasting_id = b"\0" if draft and draft.stamp else None
     transfer.check()
@@ -103,6 +106,8 @@ def _own_namespace(line: dict[str, Any]) -> str | None:
 
 
 def _type_name(line: dict[str, Any]) -> str:
+    if "grain_type" in line and "type" not in line:
+        return type_named(line["grain_type"], "grain_type").name
     names = {type_named(line[key], key).name for key in ("grain_type", "type") if key in line}
     if not names:
         raise InvalidArgument("is required", reason="ERR_NO_TYPE", field="grain_type")
@@ -118,9 +123,10 @@ def _blob(digits: Any) -> bytes:
         raise InvalidArgument("must be text of hex digit pairs", field="blob_hex") from None
 
 
-def _verify(draft: Draft, claimed: str) -> None:
+def _verify(draft: Draft, claimed: object) -> None:
     actual = codec.address_of(draft.blob)
     if draft.stamp or actual != claimed:
+        check_address(claimed)
         found = "has no created_at, so no address yet" if draft.stamp else f"has address {actual}"
         cause = (
             f"does not match the line's grain, which {found}. If the line was edited on purpose, "

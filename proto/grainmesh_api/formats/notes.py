@@ -9,7 +9,6 @@ from grainmesh_api.calls import Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats.entries import Entry, located
-from grainmesh_api.payload import Payload
 from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace
 
 
@@ -24,42 +23,6 @@ class Note(msgspec.Struct, omit_defaults=True):
 
 
 Notes = dict[str, list[Note]]
-
-
-class NoteWriter:
-    def __init__(self) -> None:
-        self.notes: Notes = {}
-        self.nameless: set[str] = set()  # the addresses of blobs that name no namespace
-
-    def add(self, namespace: str, transfer: Transfer) -> Payload | None:
-        """Notes a transfer's state. Returns its payload if its blob is to be written."""
-        payload = codec.payload_of(transfer.draft.blob) if transfer.draft else None
-        address = codec.address_of(transfer.draft.blob) if transfer.draft else transfer.hash or ""
-        if transfer.supersedes:
-            before = self._note(transfer.supersedes, namespace)
-            before.sb = before.sb or address
-        if transfer.superseded_by:
-            note = self._note(address, namespace)
-            note.sb, note.svt = transfer.superseded_by, transfer.system_valid_to
-        if transfer.verification_status:
-            self._note(address, namespace).vstatus = transfer.verification_status
-        if transfer.forgotten:
-            self._note(address, namespace).forgotten = True
-        if payload is not None and codec.NAMESPACE not in payload:
-            # Several namespaces may hold it. It is written once, with a note for each.
-            self._note(address, namespace)
-            if address in self.nameless:
-                return None
-            self.nameless.add(address)
-        return payload
-
-    def _note(self, address: str, namespace: str) -> Note:
-        notes = self.notes.setdefault(address, [])
-        for note in notes:
-            if note.ns == namespace:
-                return note
-        notes.append(Note(namespace))
-        return notes[-1]
 
 
 class NoteReader:

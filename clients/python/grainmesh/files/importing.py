@@ -13,7 +13,7 @@ import msgspec
 from grainmesh.client import Client
 from grainmesh.files.batches import Batch, batched
 from grainmesh.files.progress import EVERY_ENTRIES, Progress
-from grainmesh_api.calls import Imported, Transfer
+from grainmesh_api.calls import Import, Imported, Transfer
 from grainmesh_api.errors import Error, InvalidArgument
 from grainmesh_api.formats import format_of
 from grainmesh_api.formats.entries import Entry, located
@@ -136,7 +136,8 @@ def _checked(
 def _write(db: Client, batch: Batch, report: ImportReport) -> None:
     placed = {batch.namespace: batch.transfers} if batch.namespace else _place(db, batch, report)
     for namespace, transfers in placed.items():
-        counts = db.import_transfers(transfers, namespace=namespace)
+        # Not `import_transfers`, which would check each blob a second time.
+        counts = db._backend.call(Import(namespace, transfers))
         for name, count in msgspec.structs.asdict(counts).items():
             setattr(report, name, getattr(report, name) + count)
 
