@@ -13,7 +13,6 @@ from grainmesh_bench.scale.figures import MB, NODE_MEMORY_MB, Figure
 from grainmesh_bench.scratch import HEALING_S, ScratchCluster, wait_for
 from grainmesh_bench.workload import Workload
 from grainmesh_consensus.etcd import member
-from grainmesh_consensus.etcd.reader import LOG_KEY
 from grainmesh_node.storage.folder import size_bytes
 from grainmesh_router.local import layout as layouts
 
@@ -35,7 +34,7 @@ def figures(cluster: ScratchCluster, db: Client, grains: int, seed: int) -> Iter
     for path in [path for path in folder.iterdir() if path.name != member.FOLDER]:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     with cluster.etcd(wiped) as etcd:  # or the node could catch up from a short log alone
-        etcd.compact(etcd.get(LOG_KEY).mod_revision)
+        etcd.compact(etcd.status().header.revision)
 
     before_mb = [processes.resident_mb(cluster.family(key)) for key in peers]
     started = time.perf_counter()
