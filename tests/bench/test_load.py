@@ -145,7 +145,7 @@ def test_errors_are_counted_by_cause(server, monkeypatch, tmp_path):
     options = ("--workload=keyword=1", "--rate=50", "--duration=0.2", "--max-wait=60")
     result = load(server, *options, "--html", tmp_path / "report.html")
     assert (result.code, result.err.splitlines()[-1]) == (1, "error: no call succeeded")
-    assert "error: 10 × keyword: ERR_DENIED" in result.out and "\x1b" not in result.out
+    assert "error: ERR_DENIED (10 keyword)" in result.out and "\x1b" not in result.out
     assert "&lt;b&gt;not today" in (tmp_path / "report.html").read_text("utf-8")
 
 

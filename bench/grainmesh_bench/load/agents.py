@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from grainmesh import Conflict, Error, Hits, NotFound, aio
+from grainmesh import Conflict, Error, NotFound, aio
 from grainmesh_bench.load.calls import Call, Calls
 from grainmesh_bench.load.checks import WrongAnswer
 from grainmesh_bench.load.pacing import ClosedLoop, FixedRate, Pace
@@ -105,7 +105,7 @@ class Agents:
             tally = self._tally(ended)
             tally.latencies[call.operation].record(ended - intended)
             tally.waits.record(started - intended)
-            tally.lacked_vectors += isinstance(answer, Hits) and answer.pending > 0
+            tally.lacked_vectors += call.operation == "hybrid" and answer.pending > 0
 
 
 def _problem(call: Call, cause: str, example: str) -> Problem:

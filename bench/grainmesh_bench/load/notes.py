@@ -14,7 +14,9 @@ _KEPT_UP = 0.95
 
 def notes_on(report: Report) -> Iterator[str]:
     plan, target = report.plan, report.target
-    if report.interrupted:
+    if report.interrupted and not report.seconds:
+        yield "Interrupted before the timed part began."
+    elif report.interrupted:
         yield (
             f"Interrupted after {report.seconds:.1f} s of {plan.duration_s:g}, with "
             f"{counted(report.cut_short, 'call')} in progress. The final count was skipped."
@@ -27,7 +29,7 @@ def notes_on(report: Report) -> Iterator[str]:
         yield f"{counted(report.total.errors, 'call')} failed, and the percentiles leave them out."
     if report.lacked_vectors:
         yield (
-            f"{counted(report.lacked_vectors, 'recall')} ran while grains still waited for a "
+            f"{counted(report.lacked_vectors, 'hybrid recall')} ran while grains waited for a "
             "vector, so the embedder was behind the writes."
         )
     if "hybrid" in plan.mix and not (target.embedder or target.dimensions):

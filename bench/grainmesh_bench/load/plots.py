@@ -64,7 +64,7 @@ def _latency_axis(axes: Axes) -> None:
     axes.set_ylabel("milliseconds")
     low, high = axes.get_ylim()
     axes.set_ylim(low / 1.3, high * 1.3)
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 2_000 else (1,)))
     axes.yaxis.set_minor_formatter(NullFormatter())
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from grainmesh_bench.load import figures
 from grainmesh_bench.load.figures import figure
+from grainmesh_bench.load.protocol import Problem
 from grainmesh_bench.load.report import Report, Row
 
 HEADINGS = ("calls", "a second", "p50 ms", "p90 ms", "p99 ms", "p99.9 ms", "max ms", "errors")
@@ -17,6 +18,13 @@ _WIDTH = 92
 def cells_of(row: Row) -> list[str]:
     latencies = astuple(row.latency) if row.latency else [None] * 5
     return [f"{row.calls:,}", figure(row.per_second), *map(figure, latencies), f"{row.errors:,}"]
+
+
+def by_cause(problems: list[Problem]) -> Iterator[tuple[str, str, str]]:
+    """Each cause once, with its count in each operation and one example."""
+    for cause in dict.fromkeys(problem.cause for problem in problems):
+        alike = [problem for problem in problems if problem.cause == cause]
+        yield cause, ", ".join(f"{p.count:,} {p.operation}" for p in alike), alike[0].example
 
 
 def lines_of(report: Report) -> Iterator[str]:
@@ -35,9 +43,9 @@ def lines_of(report: Report) -> Iterator[str]:
         waited = f"p50 {figure(wait.p50_ms)} ms, p99 {figure(wait.p99_ms)} ms"
         yield f"waited to be sent: {waited}; missed: {report.missed:,}"
     for kind, problems in (("error", report.errors), ("WRONG", report.wrong)):
-        for problem in problems:
-            yield f"{kind}: {problem.count:,} × {problem.operation}: {problem.cause}"
-            yield f"  {problem.example}"
+        for cause, operations, example in by_cause(problems):
+            yield f"{kind}: {cause} ({operations})"
+            yield f"  {example}"
     for note in report.notes:
         yield from textwrap.wrap(
             f"note: {note}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False
