@@ -51,7 +51,7 @@ class Node:
         with ExitStack() as stack:
             self.folder = folder = DataFolder(path)
             stack.callback(folder.close)
-            self.database = database = Database(folder.rocksdb)
+            self.database = database = Database(folder.rocksdb, role.now_ms)
             stack.callback(database.close)
             sync_folder(folder.path)
             sync_folder(folder.path.parent)

@@ -102,7 +102,13 @@ def read_stored(message: pb.StoredGrain, namespace: str) -> Grain:
     """A grain that was asked for as a blob."""
     successor, until, status = _read_status(message)
     return Grain(
-        message.hash, namespace, message.blob, message.stored_at, successor, until, status or UNVERIFIED
+        message.hash,
+        namespace,
+        message.blob,
+        message.stored_at,
+        successor,
+        until,
+        status or UNVERIFIED,
     )
 
 

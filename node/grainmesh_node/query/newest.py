@@ -20,7 +20,9 @@ def read(database: Database, namespace: str, plan: Plan, k: int) -> tuple[Hits, 
     # Every change to a namespace writes its state, and so drops what is kept under that key.
     key = keys.prefix_of(namespace) + keys.STATE
     cached = database.cache.entries.get(key)
-    grains, state = (cached and cached[1].get((plan, k))) or _find(database, namespace, key, plan, k)
+    grains, state = (cached and cached[1].get((plan, k))) or _find(
+        database, namespace, key, plan, k
+    )
     pairs = zip(map(Grain.__copy__, grains), repeat(0.0))
     return Hits(map(tuple.__new__, repeat(Hit), pairs)), state
 

@@ -60,6 +60,7 @@ class Effects:
                 txn.texts.append(_text_change(int.from_bytes(rest), value, txn.get(key) is None))
             if kind == keys.VECTORS or (kind == keys.RECORD and txn.vectors(int.from_bytes(rest))):
                 txn.vector_seqs.append(int.from_bytes(rest))
+            txn.erased |= value is None and kind in (keys.RECORD, keys.ACTOR_NAME)
             txn.writes[key] = value
         for txn in by_namespace.values():
             txn.state = txn.load_state()

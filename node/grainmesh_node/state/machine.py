@@ -69,6 +69,8 @@ class Machine:
             writes[keys.LOG_NOTES + key] = value
         if index != self.applied:
             writes[keys.APPLIED] = index.to_bytes(8)
+            if any(txn.erased for txn in transactions):
+                writes[keys.LAST_ERASURE] = index.to_bytes(8)
             touches = [
                 Touched(t.name, [x.seq for x in t.texts], t.vector_seqs) for t in transactions
             ]

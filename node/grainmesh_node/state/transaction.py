@@ -42,6 +42,7 @@ class Transaction(NamespaceKeys):
         "below",
         "changes",
         "database",
+        "erased",
         "model",
         "state",
         "texts",
@@ -70,6 +71,7 @@ class Transaction(NamespaceKeys):
         self.time_ms = time_ms
         self.model = model
         self.state = self.load_state()
+        self.erased = False  # whether it deleted content, which files hold until a purge
         self.changes: list[Change] = []
         self.texts: list[TextChange] = []
         self.vector_seqs: list[int] = []
@@ -134,6 +136,7 @@ class Transaction(NamespaceKeys):
             seq, record = found
             self._unlist(seq, record, payload_of(record.blob))
             self.writes[self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES)] = None
+            self.erased = True
             self._close_gap(address, record.superseded_by)
             self.texts.append(TextChange(seq))
             if vectors := self.vectors(seq):

@@ -1,7 +1,7 @@
 """RocksDB, and the rule that nobody reads a write before it is published."""
 
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import rocksdict
 from grainmesh_api import turns
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MIB
+from grainmesh_node.clock import wall_ms
 from grainmesh_node.storage.cache import Cache
 
 Writes = Mapping[bytes, bytes | None]  # None deletes
@@ -29,6 +30,8 @@ def _options() -> rocksdict.Options:
     # Every add looks its address up and almost never finds it.
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
+    # Queues and status indexes delete most of what they write, and scans step over each deletion.
+    options.add_compact_on_deletion_collector_factory(8192, 4096, 0.5)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)
     options.set_max_log_file_size(4 * MIB)
@@ -38,12 +41,13 @@ def _options() -> rocksdict.Options:
 class Snapshot:
     """The database at one instant, for one thread. Use it in a `with` block."""
 
-    __slots__ = ("_iterator", "_points", "cache", "edition")
+    __slots__ = ("_iterator", "_points", "cache", "edition", "now_ms")
 
-    def __init__(self, points: Any, iterator: Any, cache: Cache, edition: int) -> None:
+    def __init__(self, points: Any, iterator: Any, database: "Database", edition: int) -> None:
         self._points = points
         self._iterator = iterator
-        self.cache = cache
+        self.cache = database.cache
+        self.now_ms = database.now_ms
         self.edition = edition
 
     def __enter__(self) -> "Snapshot":
@@ -68,15 +72,13 @@ class Snapshot:
         found: list[bytes] = []
         iterator.seek(prefix + start)
         here, advance = iterator.key, iterator.next
-        for _ in range(limit):
-            key = here()
-            if key is None:
-                self._check_iterator()
-                break
-            if key[:cut] != prefix:
-                break
+        while (key := here()) is not None and key[:cut] == prefix:
             found.append(key[cut:])
+            if len(found) >= limit:  # one more step could be a long one, over deleted keys
+                return found
             advance()
+        if key is None:
+            self._check_iterator()
         return found
 
     def items(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
@@ -106,7 +108,8 @@ def _unreadable(error: Exception) -> Unavailable:
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, now_ms: Callable[[], int] = wall_ms) -> None:
+        self.now_ms = now_ms  # for readers, since a consent can run out between two writes
         # RocksDB would take this for a new database, and delete the files as leftovers.
         if not (path / "CURRENT").exists() and any([*path.glob("*.sst"), *path.glob("*.log")]):
             cause = f"{path} has data but no CURRENT file; restore the folder from a complete copy"
@@ -129,14 +132,16 @@ class Database:
     def latest(self) -> Snapshot:
         """All that was written, published or not. It is of no edition, so nothing is cached."""
         with self._lock:
-            return Snapshot(self._rocks.snapshot(), self._rocks.iter(), self.cache, -1)
+            return Snapshot(self._rocks.snapshot(), self._rocks.iter(), self, -1)
 
     def read(self, namespace: str | None = None, *, scans: bool = True) -> Snapshot:
         """A snapshot in which all of that namespace, or of every one, is published."""
         rocks, cache = self._rocks, self.cache
         with self._lock:
             # A snapshot's own iterators ignore it; one opened under the same lock agrees with it.
-            snapshot = Snapshot(rocks.snapshot(), rocks.iter() if scans else None, cache, cache.edition)
+            snapshot = Snapshot(
+                rocks.snapshot(), rocks.iter() if scans else None, self, cache.edition
+            )
             hidden = self._hidden
         if hidden and (namespace is None or namespace in hidden[0]):
             turns.step_aside()

@@ -38,6 +38,7 @@ LOCAL = b"\xff"
 APPLIED = LOCAL + b"applied"
 LOG_NOTES = LOCAL + b"log/"
 REPLICA_ID = LOCAL + b"id"
+LAST_ERASURE = LOCAL + b"erasure"  # -> index of the last entry that erased or swept anything
 TOUCHED = LOCAL + b"touched/"  # log index -> what the entry changed, for the views
 TOUCHED_TRIMMED = LOCAL + b"trimmed"
 

@@ -226,7 +226,9 @@ class TextIndex:
                     matching += searcher.matching(spelled, replaced) if stale else postings
                 if fresh:
                     whole = spelled + " "
-                    counted += [(doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms]
+                    counted += [
+                        (doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms
+                    ]
             rarity = idf(matching + len(counted), documents)
             full_match += rarity
             weights += [(term, spelled, postings, rarity) for spelled, postings in committed]
