@@ -20,7 +20,7 @@ from grainmesh_router.local.layout import new_layout
 Batches = Sequence[Sequence[Sample]]
 
 _REPLICAS = {"embedder.embedded": 0, "embedder.one": 1, "embedder.three": 3}
-_GRAINS_A_SECOND = 3_000  # of the plan's round, which makes a round here several times as long
+_GRAINS_A_SECOND = 1_200  # of the plan's round, which makes a round here several times as long
 _MOST_ROUNDS = 3
 _NAMESPACES = 6  # in each round, so that every replica has some to embed
 _FLUSH_S = 600.0
