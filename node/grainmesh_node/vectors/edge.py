@@ -52,6 +52,13 @@ class EdgeEngine:
             self._stop()
             self._start().call("create", dimensions)
 
+    def drop(self) -> None:
+        with self._lifecycle:
+            self._stop()
+            if self._folder.is_dir():
+                self._start().call("empty")
+                self._stop()
+
     def update(self, upserts: Sequence[Point], deletes: Sequence[bytes]) -> None:
         worker = self._running()
         for at in range(0, len(deletes), _POINTS_PER_CALL):

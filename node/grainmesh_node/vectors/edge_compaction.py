@@ -92,7 +92,11 @@ def _build(index: Index, sources: list[Shard], path: Path) -> Shard | None:
         if not any(shard.points for shard in sources):
             return None
     builder, pipe = edge_pipe.start(
-        "grainmesh_node.vectors.edge_builder", str(path), str(index.dimensions), timeout_s=None
+        "grainmesh_node.vectors.edge_builder",
+        str(path),
+        str(index.dimensions),
+        timeout_s=None,
+        inherit=index.folder_lock,
     )
     try:
         for rows in _pages(index, sources):

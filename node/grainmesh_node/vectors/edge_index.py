@@ -15,6 +15,7 @@ from typing import cast
 
 import qdrant_edge as edge
 
+from grainmesh_node.storage.folder import sync_folder
 from grainmesh_node.vectors import edge_manifest, tuning
 from grainmesh_node.vectors.edge_manifest import Manifest, ShardRecord
 from grainmesh_node.vectors.edge_shard import Damaged, Row, Shard, has_id
@@ -29,6 +30,7 @@ class Index:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.lock = threading.Lock()
+        self.folder_lock: tuple[int, ...] = ()  # its descriptor, once it is held
         self.dimensions = 0
         self.shards: list[Shard] = []
         self.head: Shard | None = None
@@ -37,9 +39,13 @@ class Index:
         self.upserted = 0
         self._bookmark: bytes | None = None
 
-    def create(self, dimensions: int) -> None:
+    def empty(self) -> None:
         edge_manifest.withdraw(self.folder)
         self._remove_all_but(set())
+        sync_folder(self.folder)
+
+    def create(self, dimensions: int) -> None:
+        self.empty()
         self.dimensions = dimensions
 
     def load(self) -> bytes | None:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from grainmesh_node.storage.folder import sync_folder
+
 NAME = "manifest"
 # Seeds the manifest's checksum, so that an index in another format is rebuilt.
 _FORMAT = 1
@@ -50,20 +52,20 @@ def write(folder: Path, manifest: Manifest) -> None:
     body = json.dumps([manifest.bookmark.hex(), manifest.dimensions, manifest.shards]).encode()
     draft = folder / f"{NAME}.new"
     draft.write_bytes(b"%08x\n" % zlib.crc32(body, _FORMAT) + body)
-    _sync(draft)
+    sync_folder(draft)  # which does for a file too
     draft.replace(folder / NAME)
-    _sync(folder)
+    sync_folder(folder)
 
 
 def withdraw(folder: Path) -> None:
     (folder / NAME).unlink(missing_ok=True)
-    _sync(folder)
+    sync_folder(folder)
 
 
 def write_back(folder: Path) -> None:
     """Has the kernel write out what is pending, which leaves a flush that follows little to do."""
     for name in sizes(folder):
-        _sync(folder / name)
+        sync_folder(folder / name)
 
 
 def sizes(shard: Path) -> dict[str, int]:
@@ -107,11 +109,3 @@ def _blocks(path: Path) -> Iterator[tuple[int, bytes]]:
             if not _ZEROS.startswith(block):
                 yield offset, block
             offset += _BLOCK_BYTES
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

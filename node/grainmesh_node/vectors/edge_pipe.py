@@ -34,7 +34,9 @@ class Pipe:
         return data
 
 
-def start(module: str, *args: str, timeout_s: float | None) -> tuple[subprocess.Popen[bytes], Pipe]:
+def start(
+    module: str, *args: str, timeout_s: float | None, inherit: tuple[int, ...] = ()
+) -> tuple[subprocess.Popen[bytes], Pipe]:
     """Runs `module` with a pipe as its standard input, out of reach of the terminal's Ctrl-C."""
     # The child finds what we find, but files in the working directory shadow nothing.
     here = Path.cwd()
@@ -46,6 +48,7 @@ def start(module: str, *args: str, timeout_s: float | None) -> tuple[subprocess.
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, paths))},
+            pass_fds=inherit,
             start_new_session=True,
         )
     ours.settimeout(timeout_s)

@@ -17,14 +17,15 @@ _LOCK_WAIT_S = 30.0
 _PARENT_CHECK_S = 0.5
 
 
-def _lock(folder: Path) -> None:
-    """Waits for an earlier worker to exit. The lock lasts as long as this process."""
+def _lock(folder: Path) -> int:
+    """Waits for an earlier worker, and for its builder, which inherits the lock, to exit."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     deadline = time.monotonic() + _LOCK_WAIT_S
     while time.monotonic() < deadline:
         try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
         except BlockingIOError:
             time.sleep(0.01)
     raise TimeoutError(f"another process holds {folder}")
@@ -44,7 +45,7 @@ def _serve(index: Index, pipe: edge_pipe.Pipe) -> NoReturn:
             failure, result = None, None
             try:
                 if name == "lock":
-                    _lock(index.folder)
+                    index.folder_lock = (_lock(index.folder),)
                 else:
                     result = getattr(index, name)(*args)
             except Exception as error:

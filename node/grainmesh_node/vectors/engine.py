@@ -23,6 +23,9 @@ class Engine(Protocol):
     def reset(self, dimensions: int) -> None:
         """Drops every point and the bookmark, and prepares for vectors of this size."""
 
+    def drop(self) -> None:
+        """Removes all that it stores, with what is left of deleted points. `reset` comes next."""
+
     def update(self, upserts: Sequence[Point], deletes: Sequence[bytes]) -> None:
         """Changes points, visibly to every later search. No id is in both lists."""
 

@@ -65,9 +65,13 @@ class ServerEngine:
         with _failing_as("cannot read the Qdrant collection"):
             return self._saved() if self._client.collection_exists(self._collection) else None
 
-    def reset(self, dimensions: int) -> None:
-        with _failing_as("cannot create the Qdrant collection"):
+    def drop(self) -> None:
+        with _failing_as("cannot delete the Qdrant collection"):
             self._client.delete_collection(self._collection)
+
+    def reset(self, dimensions: int) -> None:
+        self.drop()
+        with _failing_as("cannot create the Qdrant collection"):
             self._client.create_collection(
                 self._collection,
                 vectors_config=models.VectorParams(

@@ -1,0 +1,90 @@
+"""One namespace's vectors in memory, searched exactly."""
+
+import math
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grainmesh_node.storage.records import Model
+from grainmesh_node.vectors.stored import Entry
+
+_GONE, _SUPERSEDED, _CURRENT = 0, 1, 2
+_GROWTH = 1.25
+_OVERHEAD_BYTES = 1024  # the Python objects, which outweigh a namespace of a few short vectors
+
+
+class _Rows(NamedTuple):
+    seqs: NDArray[np.int64]
+    standings: NDArray[np.int8]
+    vectors: NDArray[np.float32]  # of length 1, with spare rows after the last seq's
+    lowest: int  # of the standings
+
+
+class Matrix:
+    """One thread at a time changes it, and any may search it meanwhile without a lock.
+
+    A change replaces `_rows` whole. It writes in place only to spare rows and to those it removes.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.searched_at = -math.inf
+        vectors = np.empty((0, model.dimensions), np.float32)
+        self._rows = _Rows(np.empty(0, np.int64), np.empty(0, np.int8), vectors, _CURRENT)
+
+    @property
+    def size_bytes(self) -> int:
+        return size_bytes(len(self._rows.vectors), self.model)
+
+    def change(self, entries: Iterable[Entry]) -> None:
+        """A grain keeps the vector that it has: under one model, that never changes."""
+        latest = {entry[0]: entry for entry in entries}
+        if not latest:
+            return
+        seqs, standings, vectors, _ = self._rows
+        if len(seqs) and min(latest) <= seqs.max():
+            standings = standings.copy()
+            for row in np.flatnonzero(np.isin(seqs, list(latest)) & (standings != _GONE)):
+                _, vector, current = latest.pop(int(seqs[row]))
+                standings[row] = _GONE if vector is None else _SUPERSEDED + current
+                if vector is None:
+                    vectors[row] = 0
+        if new := {seq: (v, current) for seq, v, current in latest.values() if v is not None}:
+            if len(seqs) + len(new) > len(vectors):
+                kept = np.flatnonzero(standings)
+                room = max(len(kept) + len(new), int(len(kept) * _GROWTH))
+                larger = np.empty((room, self.model.dimensions), np.float32)
+                vectors.take(kept, axis=0, out=larger[: len(kept)], mode="clip")
+                seqs, standings, vectors = seqs[kept], standings[kept], larger
+            given, currents = zip(*new.values(), strict=True)
+            block = np.frombuffer(b"".join(given), "<f4").reshape(len(new), -1)
+            lengths = np.sqrt(np.vecdot(block, block))
+            np.divide(block, lengths[:, None], out=vectors[len(seqs) : len(seqs) + len(new)])
+            seqs = np.concatenate((seqs, list(new)))
+            standings = np.concatenate((standings, np.array(currents, np.int8) + _SUPERSEDED))
+        self._rows = _Rows(seqs, standings, vectors, int(standings.min(initial=_CURRENT)))
+
+    def search(
+        self, vector: bytes, limit: int, among: Collection[int] | None, with_superseded: bool
+    ) -> list[tuple[int, float]]:
+        seqs, standings, vectors, lowest = self._rows
+        query = np.frombuffer(vector, "<f4")
+        # A matrix product would wake BLAS's threads, and wait milliseconds if their core is busy.
+        scores = np.vecdot(vectors[: len(seqs)], query / math.sqrt(query.dot(query)))
+        needed = _SUPERSEDED if with_superseded else _CURRENT
+        if among is not None or lowest < needed:
+            allowed = standings >= needed
+            if among is not None:
+                allowed &= np.isin(seqs, np.fromiter(among, np.int64, len(among)))
+            seqs, scores = seqs[allowed], scores[allowed]
+        if limit < len(seqs):
+            best = scores.argpartition(-limit)[-limit:]
+            seqs, scores = seqs[best], scores[best]
+        order = scores.argsort()[::-1]
+        return list(zip(seqs[order].tolist(), scores[order].tolist(), strict=True))
+
+
+def size_bytes(rows: int, model: Model) -> int:
+    return _OVERHEAD_BYTES + rows * (4 * model.dimensions + 9)
