@@ -8,7 +8,7 @@ from grainmesh_node.embedding.endpoint import EndpointEmbedder
 from grainmesh_node.query import recall
 from tests.support.embedding_server import bag_of_words, embedding_server
 from tests.support.grains import hashes, item
-from tests.support.nodes import opened
+from tests.support.nodes import opened, wait_until
 
 
 @pytest.fixture
@@ -80,3 +80,30 @@ def test_case_a_384_dimension_store_and_a_768_dimension_model(model, tmp_path):
                 db.flush(namespace=name)
                 for mode in ("keyword", "vector"):
                     assert hashes(db.recall(name, mode=mode, namespace=name)) == [address]
+
+
+def test_a_text_that_is_always_refused_holds_up_no_other(model, tmp_path, monkeypatch, caplog):
+    answer = model.answer
+    monkeypatch.setattr(
+        model, "answer", lambda texts, key: (422, {}) if "poison" in texts else answer(texts, key)
+    )
+    texts = ["poison" if number in (0, 17, 18, 39) else f"note {number}" for number in range(40)]
+    with opened(tmp_path, model.source) as (db, node):
+        added = db.add_batch([item("event", content=text) for text in texts])
+        db.flush(timeout=60)
+        refused = {address for address, text in zip(added, texts, strict=True) if text == "poison"}
+        hits = db.recall("note", mode="vector", k=100)
+        assert (set(hashes(hits)), hits.pending) == (set(added) - refused, 0)
+        assert set(hashes(db.recall("poison", mode="keyword"))) == refused
+        assert node.verify().problems == []
+    assert caplog.text.count("gets no vector") == 4
+    assert "poison" not in caplog.text
+
+
+@pytest.mark.parametrize("refusals", [1, 2, 3])
+def test_a_passing_refusal_gives_no_text_up(model, tmp_path, refusals):
+    with opened(tmp_path, model.source) as (db, _):
+        model.fail(400, times=refusals)
+        address = db.add("event", {"content": "later"})
+        wait_until(lambda: not db.recall("later", mode="keyword").pending)
+        assert hashes(db.recall("later", mode="vector")) == [address]

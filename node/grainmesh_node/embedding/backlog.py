@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import PASSING, Error, Unavailable
 from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.embedding.refusals import embed_some
 from grainmesh_node.state import commands
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.database import Database
@@ -142,9 +143,18 @@ class Backlog:
             texts, upto_seq = self._pending_texts(NamespaceReader(snapshot, namespace))
         if not upto_seq:
             return
-        wordy = {seq: text for seq, text in texts.items() if text}
-        vectors = dict(zip(wordy, self._embedder.embed(list(wordy.values())), strict=True))
-        chunks = {seq: [vectors[seq]] if seq in vectors else [] for seq in texts}
+        wordy = [seq for seq, text in texts.items() if text]
+        computed = embed_some(self._embedder, [texts[seq] for seq in wordy])
+        if len(computed) < len(wordy):
+            upto_seq = wordy[len(computed)] - 1
+        chunks: dict[int, list[bytes]] = {seq: [] for seq in texts if seq <= upto_seq}
+        for seq, vector in zip(wordy, computed, strict=False):
+            if vector:
+                chunks[seq].append(vector)
+            else:
+                logger.warning(
+                    "the model refuses grain %d of %r, which gets no vector", seq, namespace
+                )
         # Applying it puts the namespace back in the queue if grains are left.
         self._log(commands.PutVectors(self.model.id, upto_seq, chunks), namespace)
 

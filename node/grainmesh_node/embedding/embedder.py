@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from grainmesh_api.errors import Unavailable
+
+
+class Refused(Unavailable):
+    """A failure that one of the texts may have caused."""
+
 
 class Embedder(Protocol):
     """Thread-safe; failures raise `Unavailable`."""

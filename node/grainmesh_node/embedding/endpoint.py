@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import httpx
 
 from grainmesh_api.errors import InvalidArgument, Unavailable
+from grainmesh_node.embedding.embedder import Refused
 
 API_KEY_VARIABLE = "GRAINMESH_EMBEDDER_API_KEY"
 
@@ -19,6 +20,8 @@ _TEXTS_PER_REQUEST = 32
 _RETRY_DELAYS_S = (0.25, 0.5, 1.0)
 _MAX_RETRY_AFTER_S = 5
 _CONNECT_TIMEOUT_S = 5.0
+# What services answer to a text that is too long, that a filter blocks, or that breaks the model.
+_REFUSALS = (400, 403, 413, 422, 500)
 
 
 class EndpointEmbedder:
@@ -67,9 +70,9 @@ class EndpointEmbedder:
             raise self._failure("gave vectors whose indexes do not match the texts")
         for vector in by_index.values():
             if not math.isfinite(sum(vector)):
-                raise self._failure("gave a vector with NaN or infinity in it")
+                raise self._failure("gave a vector with NaN or infinity in it", Refused)
             if not any(vector):
-                raise self._failure("gave a zero vector")
+                raise self._failure("gave a zero vector", Refused)
         return [by_index[at].tobytes() for at in range(len(texts))]
 
     def _post(self, texts: list[str]) -> httpx.Response:
@@ -84,7 +87,10 @@ class EndpointEmbedder:
             # Some services quote the key that they refuse.
             body = reply.text.replace(self._key, "***") if self._key else reply.text
             hint = f"; check {API_KEY_VARIABLE}" if reply.status_code in (401, 403) else ""
-            raise self._failure(f"answered HTTP {reply.status_code} ({body[:200].strip()}){hint}")
+            raise self._failure(
+                f"answered HTTP {reply.status_code} ({body[:200].strip()}){hint}",
+                Refused if reply.status_code in _REFUSALS else Unavailable,
+            )
         return reply
 
     def _post_once(self, texts: list[str]) -> httpx.Response:
@@ -95,8 +101,8 @@ class EndpointEmbedder:
         except httpx.HTTPError as error:
             raise self._failure(f"did not answer ({type(error).__name__}: {error})") from error
 
-    def _failure(self, what: str) -> Unavailable:
-        return Unavailable(f"the embedding endpoint {self._url} {what}")
+    def _failure(self, what: str, kind: type[Unavailable] = Unavailable) -> Unavailable:
+        return kind(f"the embedding endpoint {self._url} {what}")
 
 
 def _parse(source: str) -> tuple[str, str]:

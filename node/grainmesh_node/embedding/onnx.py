@@ -17,6 +17,7 @@ from tokenizers import Tokenizer, Truncation
 
 from grainmesh_api.errors import Unavailable
 from grainmesh_node.embedding import layout
+from grainmesh_node.embedding.embedder import Refused
 
 # What MiniLM was trained on. Its ONNX export does not say, and its tokenizer file says 128.
 _DEFAULT_MAX_TOKENS = 256
@@ -92,7 +93,7 @@ class OnnxEmbedder:
             states = states[:, 0] if self._pool_first else (states * (mask > 0)[..., None]).sum(1)
         lengths = np.linalg.norm(states, axis=1, keepdims=True)
         if not (np.isfinite(lengths).all() and lengths.all()):
-            raise Unavailable(f"the model {self.source} gave a vector that is zero or not finite")
+            raise Refused(f"the model {self.source} gave a vector that is zero or not finite")
         return np.asarray(states / lengths, "<f4")
 
 

@@ -74,17 +74,18 @@ class EdgeEngine:
         )
         return hits
 
-    def save(self, bookmark: bytes) -> None:
-        worker = self._running()
-        # Searches wait for the worker's flush but not for this. Compaction may remove a file.
+    def prepare_save(self) -> None:
+        # The second pass writes what came during the first. Compaction may remove a file.
         try:
-            edge_manifest.write_back(self._folder)
-        except FileNotFoundError:
-            pass
+            for _ in range(2):
+                with contextlib.suppress(FileNotFoundError):
+                    edge_manifest.write_back(self._folder)
         except OSError as error:
-            worker.stop()
+            self._running().stop()
             raise Unavailable(f"cannot write the vector index: {error}") from error
-        worker.call("save", bookmark)
+
+    def save(self, bookmark: bytes) -> None:
+        self._running().call("save", bookmark)
 
     def close(self) -> None:
         with self._lifecycle:

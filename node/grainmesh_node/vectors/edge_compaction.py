@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from grainmesh_node.vectors import edge_pipe
+from grainmesh_node.vectors import edge_manifest, edge_pipe
 from grainmesh_node.vectors.edge_index import MAX_SHARD_POINTS, Index
 from grainmesh_node.vectors.edge_manifest import ShardRecord
 from grainmesh_node.vectors.edge_shard import Row, Shard
@@ -52,6 +52,13 @@ def compact_forever(index: Index) -> None:
             # The manifest names either the sources or their replacement; a new worker loads it.
             print(f"grainmesh: cannot compact the vector index: {error}", file=sys.stderr)
             os._exit(1)
+
+
+def is_at_rest(folder: Path, points: int) -> bool:
+    """Whether an index that was given so many points, and lost none, has no build ahead of it."""
+    manifest = edge_manifest.read(folder)
+    built = sum(s.points for s in manifest.shards if s.graphs is not None) if manifest else 0
+    return points - built < BUILD_AT_POINTS
 
 
 def _choose(shards: list[Shard], *, bulk: bool) -> list[Shard]:

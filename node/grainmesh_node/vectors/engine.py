@@ -37,6 +37,9 @@ class Engine(Protocol):
         Fewer than `limit` results means that there are no more.
         """
 
+    def prepare_save(self) -> None:
+        """Does as much of `save` as holds up no other call."""
+
     def save(self, bookmark: bytes) -> None:
         """Makes every update so far durable, and then the bookmark."""
 

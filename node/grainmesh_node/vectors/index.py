@@ -2,7 +2,6 @@
 
 import logging
 import math
-import struct
 import threading
 import time
 from array import array
@@ -13,7 +12,6 @@ from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.namespace import latest_state
 from grainmesh_node.storage.records import Model
-from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.vectors.cache import Cache, is_small
 from grainmesh_node.vectors.engine import Engine
 from grainmesh_node.vectors.lag import Lag, Owed
@@ -36,7 +34,7 @@ _MANY_IDS = 2048
 
 class VectorIndex:
     """Writes update the cache, and only note what Qdrant lacks. A thread copies that from RocksDB,
-    and a search that needs it sooner does so itself. So a slow or absent Qdrant holds up no write.
+    and a search that comes sooner reads it there. So a slow or absent Qdrant holds up no write.
     """
 
     def __init__(self, database: Database, engine: Engine) -> None:
@@ -72,7 +70,7 @@ class VectorIndex:
                 self._wake.set()
 
     def settle(self, namespace: str, model: Model | None) -> None:
-        """Returns once a search of the namespace would wait for no earlier write."""
+        """Returns once the cache or Qdrant has all of the namespace's published vectors."""
         if model and not self._cache.holds(namespace, model):
             self._mirror.settle(namespace, model)
 
@@ -90,31 +88,27 @@ class VectorIndex:
         if matrix := self._cache.matrix(namespace, model):
             self._served_at = matrix.searched_at
             return matrix.search(vector, limit, among, with_superseded)
-        tenants = tenants_of(namespace, with_superseded)
         if among is not None and len(among) >= _MANY_IDS:
             # Qdrant takes 3 µs for each id. Twice the depth that their share suggests is cheaper.
-            vectors = latest_state(self._database, namespace).embedded
-            depth = 2 * (limit + 10) * max(vectors, len(among)) // len(among)
+            vectors = max(latest_state(self._database, namespace).embedded, len(among))
+            depth = 2 * (limit + 10) * vectors // len(among)
             if depth < len(among):
-                found = self._mirror.search(namespace, tenants, model, vector, depth, None)
+                found = self._mirror.search(namespace, model, vector, depth, None, with_superseded)
                 wanted = among if isinstance(among, Set) else set(among)
                 allowed = [hit for hit in found if hit[0] in wanted]
                 if len(allowed) >= limit or len(found) < depth:
                     return allowed[:limit]
-        return self._mirror.search(namespace, tenants, model, vector, limit, among)
+        return self._mirror.search(namespace, model, vector, limit, among, with_superseded)
 
     def seqs(self, namespace: str, current: bool, model: Model, limit: int) -> set[int]:
         """The grains that Qdrant has under that standing, up to a limit."""
-        anywhere = struct.pack("<f", 1) * model.dimensions
-        tenants = [tenant_of(namespace, current)]
-        found = self._mirror.search(namespace, tenants, model, anywhere, max(limit, 1000), None)
-        return {seq for seq, _ in found}
+        return self._mirror.seqs(namespace, current, model, max(limit, 1000))
 
     def scrub(self) -> None:
         """Returns once the index holds no vector that RocksDB had lost before the call.
 
         Qdrant only marks a point as deleted, so its storage is removed and filled again. Meanwhile
-        a search of a large namespace waits until that namespace is back.
+        a search of a large namespace waits until most of that namespace is back.
         """
         self._cache.clear()
         self._mirror.drop()

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ class Lag:
         self._lock = threading.Lock()
         self._owed: OrderedDict[str, deque[Owed]] = OrderedDict()
         self._pressing: OrderedDict[str, None] = OrderedDict()
+        self._taken: list[Owed] = []
         self.points = 0
 
     @property
@@ -31,6 +32,13 @@ class Lag:
 
     def owes(self, namespace: str) -> bool:
         return namespace in self._owed
+
+    def seqs(self, namespace: str, most: int) -> set[int] | None:
+        """All that is owed to the namespace, taken or not, or None if that is over `most`."""
+        with self._lock:
+            taken = (owed for owed in self._taken if owed.namespace == namespace)
+            parts = [owed.seqs for owed in chain(taken, self._owed.get(namespace, ()))]
+        return set(chain(*parts)) if sum(map(len, parts)) <= most else None
 
     def add(self, owed: Owed, *, pressing: bool) -> None:
         with self._lock:
@@ -59,8 +67,8 @@ class Lag:
 
     def take(self, namespace: str | None, room: int, up_to: int) -> list[Owed]:
         """At most `room` grains of that namespace, or of the next in turn, pressing ones first."""
-        taken: list[Owed] = []
         with self._lock:
+            taken = self._taken = []
             for name in chain(self._pressing, self._owed) if namespace is None else [namespace]:
                 queue = self._owed.get(name)
                 while queue and room and queue[0].entry <= up_to:
@@ -74,8 +82,9 @@ class Lag:
                     break
         return taken
 
-    def done(self, taken: Iterable[Owed]) -> None:
+    def done(self) -> None:
         with self._lock:
+            taken, self._taken = self._taken, []
             for name, _, seqs in taken:
                 self.points -= len(seqs)
                 if self._owed.get(name):

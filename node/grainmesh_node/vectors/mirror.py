@@ -1,9 +1,11 @@
 """Qdrant as a copy of the vectors in RocksDB, brought up to date a namespace at a time."""
 
+import struct
 import threading
 from array import array
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 
 import msgspec
 
@@ -13,13 +15,15 @@ from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader, namespaces
 from grainmesh_node.storage.records import Model
-from grainmesh_node.tenants import TAG_BYTES, tag_of, tenant_of
+from grainmesh_node.tenants import TAG_BYTES, tag_of, tenant_of, tenants_of
 from grainmesh_node.vectors import stored
 from grainmesh_node.vectors.engine import Engine, Point
 from grainmesh_node.vectors.lag import REFILL, Lag, Owed
+from grainmesh_node.vectors.matrix import Matrix
 
 STEP_POINTS = 256
 
+_MAX_SCORED_POINTS = 6000  # a search that is owed more copies the excess first
 _FIRST_CHUNK = bytes(2)
 
 
@@ -43,51 +47,94 @@ class Mirror:
         if lag := self._noted:
             lag.add(owed, pressing=pressing)
 
-    def settle(self, namespace: str | None = None, model: Model | None = None) -> Lag | None:
+    def settle(self, namespace: str | None = None, model: Model | None = None) -> None:
         """Returns once the engine has the published vectors of that namespace, or of all."""
-        lag, held = self.lag, self._model
-        if namespace and model and lag and held and held.id == model.id and not lag.owes(namespace):
-            return lag
+        if namespace and model and (lag := self._lag_under(model)) and not lag.owes(namespace):
+            return
         applied = touched.number_at(self._database, keys.APPLIED)
-        while True:
-            with self._turn() as (lag, snapshot):
-                if lag is None:
-                    return None
-                self._copy(lag, snapshot, namespace, STEP_POINTS)
-                if not lag.owes_up_to(namespace, applied):
-                    return lag
+        while (lag := self.step(STEP_POINTS, namespace)) and lag.owes_up_to(namespace, applied):
+            pass
 
-    def step(self, points: int) -> None:
+    def step(self, points: int, namespace: str | None = None) -> Lag | None:
         with self._turn() as (lag, snapshot):
             if lag:
-                self._copy(lag, snapshot, None, points)
+                self._copy(lag, snapshot, namespace, points)
+            return lag
 
     def search(
         self,
         namespace: str,
-        tenants: list[str],
         model: Model,
         vector: bytes,
         limit: int,
         among: Collection[int] | None,
+        with_superseded: bool,
     ) -> list[tuple[int, float]]:
-        tag, seq_end = tag_of(namespace), TAG_BYTES + SEQ_BYTES
-        ids = None if among is None else [_point_id(tag, seq) for seq in among]
-        # With another lag than it settled, the engine may have been emptied under the search.
-        while lag := self.settle(namespace, model):
-            try:
-                found = self._engine.search(tenants, vector, limit, ids)
-            except Unavailable:
-                with self._lock:
-                    if self.lag is lag:
-                        self.lag = self._noted = None
-                        raise
+        """Scores here what the engine lacks, which takes a tenth of the time of copying it."""
+        tenants = tenants_of(namespace, with_superseded)
+        while lag := self._lag_under(model) or self.step(0):
+            owed = lag.seqs(namespace, _MAX_SCORED_POINTS)
+            if owed is None:
+                self.step(STEP_POINTS, namespace)
                 continue
-            if self.lag is lag:
-                return [(int.from_bytes(point[TAG_BYTES:seq_end]), score) for point, score in found]
+            fresh: list[tuple[int, float]] = []
+            stale: set[int] = set()
+            if owed:
+                with self._database.read(namespace, scans=False) as snapshot:
+                    reader = NamespaceReader(snapshot, namespace)
+                    entries = list(stored.entries(reader, owed, model))
+                stale = {
+                    seq for seq, v, current in entries if not (v and (current or with_superseded))
+                }
+                (matrix := Matrix(model)).change(entries)
+                fresh = matrix.search(vector, limit, among, with_superseded)
+            found = self._ask(lag, namespace, tenants, vector, limit + len(stale), among)
+            if found is not None:
+                hits = {seq: score for seq, score in found + fresh if seq not in stale}
+                return sorted(hits.items(), key=itemgetter(1), reverse=True)[:limit]
         return []
 
+    def seqs(self, namespace: str, current: bool, model: Model, limit: int) -> set[int]:
+        """What the engine itself has once it is settled."""
+        anywhere, tenants = struct.pack("<f", 1) * model.dimensions, [tenant_of(namespace, current)]
+        while lag := self._lag_under(model) or self.step(0):
+            self.settle(namespace, model)
+            found = self._ask(lag, namespace, tenants, anywhere, limit, None)
+            if found is not None:
+                return {seq for seq, _ in found}
+        return set()
+
+    def _lag_under(self, model: Model) -> Lag | None:
+        lag, held = self.lag, self._model
+        return lag if held and held.id == model.id else None
+
+    def _ask(
+        self,
+        lag: Lag,
+        namespace: str,
+        tenants: list[str],
+        vector: bytes,
+        limit: int,
+        among: Collection[int] | None,
+    ) -> list[tuple[int, float]] | None:
+        """None if `lag` was given up meanwhile, since the engine may have been emptied."""
+        tag, seq_end = tag_of(namespace), TAG_BYTES + SEQ_BYTES
+        ids = None if among is None else [_point_id(tag, seq) for seq in among]
+        try:
+            found = self._engine.search(tenants, vector, limit, ids)
+        except Unavailable:
+            with self._lock:
+                if self.lag is not lag:
+                    return None
+                self.lag = self._noted = None
+            raise
+        if self.lag is not lag:
+            return None
+        return [(int.from_bytes(point[TAG_BYTES:seq_end]), score) for point, score in found]
+
     def save(self) -> None:
+        if self.unsaved_points:
+            self._engine.prepare_save()
         with self._turn() as (lag, snapshot):
             applied = touched.number_at(snapshot, keys.APPLIED)
             if lag is None or self._model is None:
@@ -160,7 +207,7 @@ class Mirror:
         deletes = [point for point, upsert in changes.items() if upsert is None]
         self._engine.update([upsert for upsert in changes.values() if upsert], deletes)
         self.unsaved_points += len(changes)
-        lag.done(taken)
+        lag.done()
 
 
 def _reached(snapshot: Snapshot, bookmark: bytes | None, model: Model) -> int | None:

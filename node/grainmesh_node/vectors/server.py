@@ -120,8 +120,10 @@ class ServerEngine:
                 hits = self._scan(tenants, query, limit, among)
         return [(uuid.UUID(str(hit.id)).bytes, hit.score) for hit in hits]
 
+    def prepare_save(self) -> None:
+        """Every update was waited for, so it is in the server's write-ahead log already."""
+
     def save(self, bookmark: bytes) -> None:
-        # Every update was waited for, so it is in the server's write-ahead log already.
         with _failing_as("cannot write to the Qdrant collection"):
             self._client.update_collection(
                 self._collection, metadata={_BOOKMARK_KEY: bookmark.hex()}
