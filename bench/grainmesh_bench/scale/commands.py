@@ -99,7 +99,7 @@ def soak(
 
 @click.command("scale-out")
 @_count("--cells", 3, "To compare with one.", least=2)
-@_count("--grains", 30_000, "Written in batches.")
+@_count("--grains", 20_000, "Written in batches, for each cell.")
 @_count("--calls", 1_000, "Single adds, and recalls.")
 @_count("--settle-ms", 1_500, "The wait for background work after each kind of call.")
 @_count("--checkpoint-grains", 100_000, "Added before a node is wiped; 0 skips that.", least=0)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import grainmesh
 from grainmesh import Client, Error
@@ -28,11 +28,16 @@ _WRITERS_A_CELL = 16  # a larger cluster has more agents, so each cell has as mu
 @dataclass(frozen=True)
 class Plan:
     cells: int
-    grains: int  # in batches
+    grains: int  # in batches, for each cell, so that every node warms its caches as far
     calls: int
     settle_s: float
     checkpoint_grains: int
     seed: int
+
+
+class _Used(NamedTuple):
+    costs: Costs
+    at_rest_s: float  # taken off them, for the time of the calls
 
 
 class _Meter:
@@ -57,38 +62,36 @@ class _Meter:
 
     def measure(
         self, call: Callable[[T], R], inputs: Sequence[T], threads: int, units: int
-    ) -> tuple[list[R], Costs]:
+    ) -> tuple[list[R], _Used]:
         started, before = self._read()
         pool = ThreadPoolExecutor(threads)
         try:
             answers = list(pool.map(call, inputs))
         finally:
             pool.shutdown(cancel_futures=True)
+        at_rest_s = sum(self.idle_cores.values()) * (time.perf_counter() - started)
         time.sleep(self._settle_s)  # replicas and keyword indexes work on after the reply
         ended, after = self._read()
-        return answers, {
+        costs = {
             role: max(after[role] - before[role] - cores * (ended - started), 0) / units
             for role, cores in self.idle_cores.items()
         }
+        return answers, _Used(costs, at_rest_s / units)
 
 
-def _costs(db: Client, meter: _Meter, cells: int, plan: Plan) -> Iterator[tuple[str, Costs]]:
+def _costs(db: Client, meter: _Meter, cells: int, plan: Plan) -> Iterator[tuple[str, _Used]]:
     workload = Workload(plan.seed, _NAMESPACES)
-    names = workload.namespaces
+    names, stored = workload.namespaces, plan.grains * cells
     batches = [
-        [
-            workload.sample(names[number % len(names)])
-            for _ in range(min(BATCH, plan.grains - first))
-        ]
-        for number, first in enumerate(range(0, plan.grains, BATCH))
+        [workload.sample(names[number % len(names)]) for _ in range(min(BATCH, stored - first))]
+        for number, first in enumerate(range(0, stored, BATCH))
     ]
-    _, costs = meter.measure(lambda batch: corpus.add_all(db, batch), batches, 1, plan.grains)
-    yield "a grain in a batch", costs
+    _, used = meter.measure(lambda batch: corpus.add_all(db, batch), batches, 1, stored)
+    yield "a grain in a batch", used
 
     def add(sample: Sample) -> str:
         return db.add(sample.grain_type, sample.fields, namespace=sample.namespace)
 
-    stored = plan.grains
     for name, writers, calls in (
         ("a single add, one at a time", 1, plan.calls),
         (
@@ -98,17 +101,17 @@ def _costs(db: Client, meter: _Meter, cells: int, plan: Plan) -> Iterator[tuple[
         ),
     ):
         samples = [workload.sample(workload.random.choice(names)) for _ in range(calls)]
-        _, costs = meter.measure(add, samples, writers, calls)
+        _, used = meter.measure(add, samples, writers, calls)
         stored += calls
         corpus.expect_grains("the cluster", sum(found.grains for found in db.namespaces()), stored)
-        yield name, costs
+        yield name, used
 
     pick = workload.random.choice
     questions = [Question.about(pick(pick(batches)), workload) for _ in range(plan.calls)]
-    answers, costs = meter.measure(lambda question: question.ask(db), questions, 1, plan.calls)
+    answers, used = meter.measure(lambda question: question.ask(db), questions, 1, plan.calls)
     if not all(map(Question.is_answered_by, questions, answers)):
         raise Error("a recall gave a wrong answer")
-    yield "a recall", costs
+    yield "a recall", used
 
 
 def _with_cells(cells: int, plan: Plan) -> Generator[Figure, None, dict[str, Costs]]:
@@ -119,10 +122,11 @@ def _with_cells(cells: int, plan: Plan) -> Generator[Figure, None, dict[str, Cos
             meter = _Meter(cluster, plan.settle_s)
             for role, cores in meter.idle_cores.items():
                 yield Figure(f"{label}: at rest, {role}", cores, "cores")
-            for work, costs in _costs(db, meter, cells, plan):
+            for work, (costs, at_rest_s) in _costs(db, meter, cells, plan):
                 measured[work] = costs
                 for role, cpu_s in (costs | {"in all": sum(costs.values())}).items():
                     yield Figure(f"{label}: CPU for {work}, {role}", cpu_s * 1e6, "µs")
+                yield Figure(f"{label}: CPU for {work}, use at rest", at_rest_s * 1e6, "µs")
             if cells == 1 and plan.checkpoint_grains:
                 yield from checkpoint.figures(cluster, db, plan.checkpoint_grains, plan.seed)
     return measured
@@ -136,5 +140,6 @@ def run(plan: Plan) -> Iterator[Figure]:
             raise Error(f"the CPU time for {work} is too small to measure; raise the sizes")
         rise = sum(costs.values()) / base_s
         yield Figure(f"rise of CPU for {work}", rise, "times", under=FLAT_RISE)
+    # A busy process wakes more cheaply, so taking off its use at rest can flatter a large cluster.
     for work, costs in several.items():
-        yield from capacity.model(work, costs)
+        yield from capacity.model(work, {role: max(costs[role], one[work][role]) for role in costs})
