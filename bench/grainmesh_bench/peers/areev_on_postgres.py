@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from grainmesh_bench.peers import postgres
 from grainmesh_bench.peers.corpus import Corpus
+from grainmesh_bench.peers.loading import batches_of
 from grainmesh_bench.peers.plan import Plan
 from grainmesh_bench.peers.report import Sheet
 from grainmesh_bench.peers.rounds import Round, WrongAnswer, rate
@@ -13,6 +14,7 @@ from grainmesh_bench.peers.targets import AREEV_ON_POSTGRES
 from grainmesh_bench.peers.worker import Worker, opened
 
 _WRITERS = (1, 2, 4, 8)
+_ROUNDS_TO_LOAD = 24  # it writes faster once its dictionary has the common words
 _READ_BACK = 3  # of each writer's round; it has no quick get
 
 
@@ -42,8 +44,10 @@ def measure(plan: Plan, sheet: Sheet, row: str) -> None:
     with plan.folder() as folder, postgres.server(programs, folder) as url, ExitStack() as stack:
         place = Place(f"{url}?schema=bench", corpus.workload.namespaces)
         writers = [stack.enter_context(opened(plan, "areev", place)) for _ in range(_WRITERS[-1])]
+        batches = batches_of(corpus, with_vectors=False)
+        _, ids = writers[0].timed("add_batch", batches, plan.seconds * _ROUNDS_TO_LOAD)
         _round(plan, corpus, writers)  # to warm up
         turns = [[_round(plan, corpus, writers[:n]) for n in _WRITERS] for _ in range(plan.rounds)]
     for count, rounds in zip(_WRITERS, zip(*turns, strict=True), strict=True):
         sheet.record(row, AREEV_ON_POSTGRES, rate(rounds, f"writers: {count}"))
-    sheet.note(row, AREEV_ON_POSTGRES, "starts empty, and is not replicated")
+    sheet.note(row, AREEV_ON_POSTGRES, f"loaded with {sum(map(len, ids)):,}, and not replicated")

@@ -44,7 +44,7 @@ def ask(worker: Worker, method: str, questions: Sequence[Question], limit_s: flo
     return seconds
 
 
-def _batches(corpus: Corpus, with_vectors: bool) -> list[tuple[Any, ...]]:
+def batches_of(corpus: Corpus, with_vectors: bool) -> list[tuple[Any, ...]]:
     rows = iter(corpus.vectors if with_vectors else ())
     return [
         (
@@ -63,7 +63,7 @@ def load(
 
     Batches fill one namespace after another, so such a store has fewer of the same namespaces.
     """
-    side, batches = contender.side, _batches(corpus, with_vectors)
+    side, batches = contender.side, batches_of(corpus, with_vectors)
     allowed_s = plan.seconds * _ROUNDS_TO_LOAD * math.sqrt(plan.grains / 20_000)
     limit_s = math.inf if side == OURS else allowed_s * contender.load_share
     dimensions = DIMENSIONS if with_vectors else None
