@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from grainmesh_node.vectors import edge_pipe
-from grainmesh_node.vectors.edge_shard import GRAPH_MIN_POINTS, Shard
+from grainmesh_node.vectors.edge_shard import GRAPH_MIN_POINTS, Row, Shard
 
 # A graph is used only if it finds this share of the true neighbours of some of its own points.
 # Vectors without structure, such as random ones, defeat HNSW; their tenant is scanned instead.
 _MIN_RECALL = 0.96
-_PROBES = 32
+_PROBES = 64
 
 
 def _die_when_pipe_closes() -> None:
@@ -27,21 +27,22 @@ def _die_when_pipe_closes() -> None:
 def _build(path: Path, dimensions: int, pipe: edge_pipe.Pipe) -> None:
     shard = Shard.create(path, dimensions)
     tenants: Counter[str] = Counter()
-    samples: defaultdict[str, list[bytes]] = defaultdict(list)
+    samples: defaultdict[str, list[Row]] = defaultdict(list)
     try:
         while rows := pipe.receive():
             shard.upsert(rows)
-            for _, tenant, vector in rows:
+            for row in rows:
+                tenant = row[1]
                 tenants[tenant] += 1
                 if tenants[tenant] % (GRAPH_MIN_POINTS // _PROBES) == 0:
-                    samples[tenant].append(vector)
+                    samples[tenant].append(row)
         _die_when_pipe_closes()
         shard.build()
         shard.graphs = [
             tenant
-            for tenant, vectors in samples.items()
+            for tenant, probes in samples.items()
             if tenants[tenant] > GRAPH_MIN_POINTS
-            and shard.recall(tenant, vectors[:: len(vectors) // _PROBES]) >= _MIN_RECALL
+            and shard.recall(probes[:: len(probes) // _PROBES]) >= _MIN_RECALL
         ]
         record = shard.flush()
         shard.close()

@@ -103,11 +103,15 @@ class Shard:
 
     def walk(self, query: edge.Query, tenant: str, limit: int) -> list[edge.ScoredPoint]:
         """The nearest points by the tenant's graph."""
-        where = edge.Filter(must=[_of_tenants([tenant])])
-        params = edge.SearchParams(hnsw_ef=tuning.search_breadth(limit), quantization=_RESCORE)
-        hits = self._inner.search(edge.SearchRequest(query, limit, filter=where, params=params))
+        hits = self._by_graph(query, edge.Filter(must=[_of_tenants([tenant])]), limit)
         # Deletions can cut a graph apart, so a short answer does not show that there is no more.
         return hits if len(hits) == limit else self.scan(query, [tenant], limit, None)
+
+    def _by_graph(
+        self, query: edge.Query, where: edge.Filter, limit: int
+    ) -> list[edge.ScoredPoint]:
+        params = edge.SearchParams(hnsw_ef=tuning.search_breadth(limit), quantization=_RESCORE)
+        return self._inner.search(edge.SearchRequest(query, limit, filter=where, params=params))
 
     def page(self, start: edge.PointId | None, size: int) -> tuple[list[Row], edge.PointId | None]:
         """Points in order of id, and where the next page starts."""
@@ -127,15 +131,17 @@ class Shard:
         """Builds the graphs, holding the GIL for many seconds."""
         self._inner.optimize()
 
-    def recall(self, tenant: str, vectors: list[bytes], limit: int = 10) -> float:
-        """The share of the tenant's true nearest points that its graph finds."""
+    def recall(self, probes: list[Row], limit: int = 10) -> float:
+        """The share of the true neighbours of its own points that the graph finds."""
         found = 0
-        for vector in vectors:
+        for point_id, tenant, vector in probes:
             query = edge.Query.Nearest(array("f", vector).tolist())
             # By score and not by id, since equal vectors tie.
-            last = self.scan(query, [tenant], limit, None)[-1].score - 1e-6
-            found += sum(hit.score >= last for hit in self.walk(query, tenant, limit))
-        return found / (limit * len(vectors))
+            last = self.scan(query, [tenant], limit + 1, None)[-1].score - 1e-6
+            # The point is linked to its neighbours, which is a help that no real query has.
+            others = edge.Filter(must=[_of_tenants([tenant])], must_not=[has_id([point_id])])
+            found += sum(hit.score >= last for hit in self._by_graph(query, others, limit))
+        return found / (limit * len(probes))
 
     def flush(self) -> ShardRecord:
         self._inner.flush()
