@@ -8,9 +8,10 @@ from grainmesh_bench.load import commands as load
 from grainmesh_bench.options import json_option
 from grainmesh_bench.peers import commands as peers
 from grainmesh_bench.scale import commands as scale
+from grainmesh_bench.vectors import vectors
 
 
-@click.group(commands=[*load.COMMANDS, *peers.COMMANDS, *scale.COMMANDS])
+@click.group(commands=[*load.COMMANDS, *peers.COMMANDS, *scale.COMMANDS, vectors])
 def bench() -> None:
     """Measure Grainmesh."""
 

@@ -25,6 +25,7 @@ from grainmesh_node.storage import keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder, sync_folder
 from grainmesh_node.storage.records import NO_EMBEDDER, Model
+from grainmesh_node.ticker import Ticker
 from grainmesh_node.verification import Verifier
 from grainmesh_node.views import Views
 
@@ -75,6 +76,9 @@ class Node:
                 stack.callback(self._backlog.close)
             embedding = (loaded, self._backlog) if loaded and self._backlog else None
             self._reads = Reads(database, machine, self.log, self.views, embedding)
+            ticker = Ticker(database, machine, self.log, role)
+            stack.callback(ticker.close)
+            ticker.start()
             self._parts = stack.pop_all()
         _open_nodes.add(self)
 
@@ -186,7 +190,9 @@ class Node:
                 results[position] = refusal
                 continue
             operation = writes.operation_of(call)
-            packed[position] = commands.pack(operation, call.namespace, now_ms, request_id)
+            packed[position] = commands.pack(
+                operation, call.namespace, now_ms, request_id, call.actor
+            )
         applied = self.log.append(list(packed.values())) if packed else []
         for position, result in zip(packed, applied, strict=True):
             refused = isinstance(result, Error)

@@ -1,10 +1,11 @@
 """Answers the calls that change nothing, after the read barrier, for namespaces that are ours."""
 
+import time
 from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from grainmesh_api import calls, deadlines
+from grainmesh_api import calls, deadlines, fleet, governance
 from grainmesh_api.calls import Page
 from grainmesh_api.errors import Error
 from grainmesh_api.grain import Grain
@@ -12,7 +13,9 @@ from grainmesh_api.turns import readers
 from grainmesh_consensus.log import Log
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
-from grainmesh_node.query import changes, listings
+from grainmesh_node.query import audit, changes, listings
+from grainmesh_node.query import fleet as of_fleet
+from grainmesh_node.query import governance as of_governance
 from grainmesh_node.query.recall import Recaller
 from grainmesh_node.state.cell import Cell
 from grainmesh_node.state.machine import Machine
@@ -23,7 +26,10 @@ from grainmesh_node.views import Views
 
 CHANGES_WAIT_S = 2.0
 
-_UNHURRIED = frozenset((calls.Changes, calls.Flush, calls.Export))  # bulk work need not give way
+# These wait, or are bulk work themselves, so other bulk work need not give way to them.
+_UNHURRIED = frozenset(
+    (calls.Changes, calls.Flush, calls.Export, fleet.GetBallot, governance.VerifyJournal)
+)
 
 _LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
     calls.Scan: listings.scan,
@@ -31,6 +37,16 @@ _LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
     calls.History: listings.history,
     calls.Export: listings.export,
     calls.Changes: changes.read,
+    fleet.GetBallot: of_fleet.get_ballot,
+    fleet.ListBallots: of_fleet.list_ballots,
+    fleet.FindActions: of_fleet.find_actions,
+    fleet.GetTask: of_fleet.get_task,
+    governance.CheckConsent: of_governance.check_consent,
+    governance.ReportSubject: of_governance.report_subject,
+    governance.GetExpiry: of_governance.get_expiry,
+    governance.ReadJournal: audit.read,
+    governance.GetJournalHead: audit.head,
+    governance.VerifyJournal: audit.verify,
 }
 
 
@@ -49,6 +65,7 @@ class Reads:
         self._views = views
         self._backlog = embedding[1] if embedding else None
         recaller = Recaller(database, machine, views.texts, views.vectors, embedding)
+        self._releasing = False
         self._bell = changes.Bell()
         machine.observers.append(self._bell.observe)
         self._of_a_namespace: dict[type, Callable[[Any], Any]] = {
@@ -57,6 +74,7 @@ class Reads:
             calls.Recall: recaller.recall,
             calls.Flush: self._flush,
             calls.Changes: self._await_changes,
+            fleet.GetBallot: self._await_outcome,
         }
 
     def answer(self, call: Any) -> Any:
@@ -116,6 +134,16 @@ class Reads:
                 page = self._list(call)
         return page
 
+    def _await_outcome(self, call: fleet.GetBallot) -> fleet.Ballot:
+        wait_s = min(call.wait_ms / 1000, CHANGES_WAIT_S, deadlines.remaining_s() / 2)
+        until = time.monotonic() + wait_s
+        while True:
+            with self._bell.listen(call.namespace) as rung:
+                ballot: fleet.Ballot = self._list(call)
+                left_s = until - time.monotonic()
+                if ballot.outcome or left_s <= 0 or not rung.wait(left_s) or self._releasing:
+                    return ballot
+
     def _flush(self, call: calls.Flush) -> calls.Backlog:
         namespace, model = call.namespace, self._machine.model
         mark = call.mark or latest_state(self._database, namespace).seq
@@ -126,6 +154,7 @@ class Reads:
         return calls.Backlog(0, mark)
 
     def release_watchers(self) -> None:
+        self._releasing = True
         self._bell.ring_all()
 
 

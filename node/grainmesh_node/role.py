@@ -23,6 +23,9 @@ class Role(Protocol):
 
     def now_ms(self) -> int: ...
 
+    def tick_delay_ms(self) -> int:
+        """How long to leave a due timer to another replica."""
+
     def embeds(self, namespace: str) -> bool:
         """Whether this node is the one to compute the namespace's vectors."""
 
@@ -48,6 +51,9 @@ class Alone:
 
     def persist(self, attempt: Callable[[], R]) -> R:
         return attempt()
+
+    def tick_delay_ms(self) -> int:
+        return 0
 
     def embeds(self, namespace: str) -> bool:
         return True

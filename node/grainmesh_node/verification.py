@@ -176,11 +176,9 @@ def _check_grains(reader: NamespaceReader) -> Iterator[str]:
 def _check_journal(reader: NamespaceReader) -> Iterator[str]:
     head, reached = b"", 0
     for seq, stored in journal.stored_entries(reader):
-        link, body = stored[: journal.LINK_BYTES], stored[journal.LINK_BYTES :]
-        whole = reached + len(journal.entry_of(stored).changes) == seq
-        if not whole or link != journal.link(reader.name, head, seq, body):
+        if not journal.is_linked(reader.name, (reached, head), seq, stored):
             yield f"its journal is broken at change {seq:,}"
-        head, reached = link, seq
+        head, reached = stored[: journal.LINK_BYTES], seq
     state = reader.load_state()
     if (head, reached) != (state.head, state.seq):
         yield f"its journal ends at change {reached:,}, not at its head, {state.seq:,}"

@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from grainmesh_api import calls
+import msgspec
+
+from grainmesh_api import calls, mirror
 from grainmesh_node.state import commands
+from grainmesh_node.storage.records import encode
 
 
 def operation_of(call: calls.Write[Any]) -> commands.Operation:
@@ -12,9 +15,10 @@ def operation_of(call: calls.Write[Any]) -> commands.Operation:
     if isinstance(call, calls.Supersede):
         return commands.Supersede(call.address, call.changes, call.vector)
     if isinstance(call, calls.Forget):
-        return commands.Forget(call.address)
-    assert isinstance(call, calls.Import)
-    return commands.Import(call.transfers)
+        return commands.Forget(call.address, call.justification)
+    if isinstance(call, calls.Import):
+        return commands.Import(call.transfers)
+    return commands.Perform(type(call).__name__, msgspec.Raw(encode(call)))
 
 
 def reply_to(call: calls.Write[Any], result: Any) -> Any:
@@ -22,7 +26,11 @@ def reply_to(call: calls.Write[Any], result: Any) -> Any:
         return [address.hex() for address in result]
     if isinstance(call, calls.Supersede):
         return result[0].hex()
-    return calls.Imported(*result) if isinstance(call, calls.Import) else None
+    if isinstance(call, calls.Import):
+        return calls.Imported(*result)
+    if type(result) is dict:  # as it was remembered for a retry
+        return msgspec.convert(result, mirror.METHODS[type(call).__name__].result)
+    return result
 
 
 def vector_sizes(call: calls.Write[Any]) -> set[int]:

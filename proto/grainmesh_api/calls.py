@@ -141,6 +141,7 @@ class Imported(msgspec.Struct):
     refused: int = 0
     forgotten: int = 0
     conflicts: int = 0
+    protected: int = 0
 
 
 class Call(msgspec.Struct, Generic[R]):
@@ -153,6 +154,7 @@ class NamespaceCall(Call[R]):
 
 class Write(NamespaceCall[R], kw_only=True):
     request_id: bytes | None = None
+    actor: str = ""
 
 
 class Read(NamespaceCall[R], kw_only=True):
@@ -178,6 +180,7 @@ class Supersede(Write[str]):
 
 class Forget(Write[None]):
     address: bytes
+    justification: str = ""
 
 
 class Import(Write[Imported]):

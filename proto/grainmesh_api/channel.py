@@ -7,15 +7,16 @@ import grpc
 from google.protobuf import message_factory
 from google.protobuf.message import Message
 
-from grainmesh_api import limits, status
+from grainmesh_api import limits, mirror, status
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.v1 import cluster_pb2, service_pb2
 
-SERVICES = (
-    service_pb2.DESCRIPTOR.services_by_name["MemoryService"],
-    cluster_pb2.DESCRIPTOR.services_by_name["ClusterService"],
-)
+PUBLIC_SERVICES = (service_pb2.DESCRIPTOR.services_by_name["MemoryService"], *mirror.SERVICES)
+SERVICES = (*PUBLIC_SERVICES, cluster_pb2.DESCRIPTOR.services_by_name["ClusterService"])
+PUBLIC_METHODS = {method.name for service in PUBLIC_SERVICES for method in service.methods}
 _METHODS: dict[str, Any] = {method.name: method for s in SERVICES for method in s.methods}
+WRITES = {name for name, m in _METHODS.items() if "request_id" in m.input_type.fields_by_name}
+WAITING = ("Watch", "Changes", "GetBallot")  # these mostly wait, and so are bounded apart
 PATHS = {name: f"/{m.containing_service.full_name}/{name}" for name, m in _METHODS.items()}
 
 OPTIONS = [

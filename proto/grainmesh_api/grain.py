@@ -1,6 +1,6 @@
 """A stored grain, as every read returns it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,6 +16,7 @@ _NESTING = frozenset((list, dict))
 class Forms(msgspec.Struct, gc=False):
     """What has been made of one blob, for all the copies of its grain. Nobody changes these."""
 
+    basis: bytes | None = None  # the address in processing_basis, as a node knows it
     payload: Payload | None = None
     wanted_again: bool = False
     flat_fields: dict[str, Any] | None = None  # only if a shallow copy shares nothing mutable
@@ -32,8 +33,13 @@ class Grain(msgspec.Struct, eq=False, gc=False):
     superseded_by: str | None = None
     system_valid_to: int | None = None
     verification_status: str = UNVERIFIED
+    tallied: bool = False  # a Consensus grain that the store wrote, and not one that was added
     forms: Forms = msgspec.field(default_factory=Forms)
     _fields: dict[str, Any] | None = None
+
+    if TYPE_CHECKING:
+
+        def __copy__(self) -> "Grain": ...
 
     @property
     def type(self) -> str:

@@ -15,9 +15,14 @@ MAX_CONDITIONS = 1_000
 MAX_DIMENSIONS = 16_384
 MAX_MERGED_CALLS = 1_000
 MAX_RECALL_NAMESPACES = 100
+MAX_NAME_BYTES = 256  # of an actor, voter, agent or queue
+MAX_TEXT_BYTES = 8 * 1024  # of a reason, a resource, or the description of a task
+MAX_LISTED = 1_000  # voters, dependencies, reasons for an action
 
 # Under gRPC's default of 4 MiB, with room for the addresses and status of a full page.
 MAX_REPLY_BYTES = 3 * MIB
+# A typed grain is at most about four times its blob, as when it is a list of small numbers.
+TYPED_GROWTH = 4
 # Well above any valid request, so that our limits refuse first and can say why.
 MAX_MESSAGE_BYTES = 64 * MIB
 

@@ -6,7 +6,10 @@ from grainmesh_api import limits, messages, status
 from grainmesh_api.errors import Error
 from grainmesh_api.v1 import service_pb2 as pb
 
-WRITES = frozenset({"Add", "AddBatch", "PutBlob", "Supersede", "Forget"})
+WRITES = frozenset(
+    {"Add", "AddBatch", "PutBlob", "Supersede", "Forget", "CastVote", "PlanAction", "MoveAction"}
+    | {"CreateTask", "ClaimTask", "RenewLease", "MoveTask"}
+)
 READS = frozenset({"Get", "GetMany"})
 
 Request = tuple[str, bytes]  # a method's name and its serialized request

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.wrappers_pb2 import BytesValue
 
-from grainmesh_api import codec, typed
+from grainmesh_api import codec, limits, typed
 from grainmesh_api.calls import Selection, Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition, Filter, FilterBuilder, Group
 from grainmesh_api.grain import UNVERIFIED, Grain
+from grainmesh_api.schema import type_of
 from grainmesh_api.v1 import grain_pb2
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.values import pack_vector
@@ -20,8 +21,6 @@ from grainmesh_api.values import pack_vector
 M = TypeVar("M", bound=Message)
 
 _LENGTH_DELIMITED = 2
-
-SERVICE = pb.DESCRIPTOR.services_by_name["MemoryService"]
 
 
 def parse(kind: type[M], serialized: bytes) -> M:
@@ -98,6 +97,24 @@ def write_status(message: pb.StoredGrain | pb.Transfer, source: Grain | Transfer
         message.status.verification_status = source.verification_status
 
 
+def write_stored(message: pb.StoredGrain, grain: Grain, view: int) -> None:
+    if view != pb.VIEW_BLOB and grain.forms.message:
+        message.MergeFromString(grain.forms.message)
+        return
+    message.hash = grain.hash
+    message.stored_at = grain.stored_at
+    message.tallied = grain.tallied
+    write_status(message, grain)
+    if view != pb.VIEW_BLOB and not (kind := type_of(grain.blob[2])).opaque:
+        typed.write_grain(message.grain, kind, grain.fields)
+        if len(grain.blob) * limits.TYPED_GROWTH <= limits.MAX_REPLY_BYTES:
+            grain.forms.message = message.SerializeToString()
+            return
+        if message.grain.ByteSize() <= limits.MAX_REPLY_BYTES:
+            return
+    message.blob = grain.blob
+
+
 def read_stored(message: pb.StoredGrain, namespace: str) -> Grain:
     """A grain that was asked for as a blob."""
     successor, until, status = _read_status(message)
@@ -109,6 +126,7 @@ def read_stored(message: pb.StoredGrain, namespace: str) -> Grain:
         successor,
         until,
         status or UNVERIFIED,
+        message.tallied,
     )
 
 

@@ -53,6 +53,9 @@ class GrainType(Shape):
         self.code = rule.code
         self.former_name = rule.former_name
         self.text_keys = [self.fields[field].key for field in rule.text]
+        self.joints = [
+            (f, self.fields[f.rule.joint_with]) for f in self.fields.values() if f.rule.joint_with
+        ]
         self.names[TYPE_KEY] = "type"
         for field, default in rule.defaults_json.items():
             self.defaults[self.fields[field].key] = json.loads(default)

@@ -17,6 +17,7 @@ DEFAULT_NAMESPACE = "default"
 
 Vector = Sequence[float] | npt.NDArray[np.floating[Any]]
 
+_FLOAT32 = np.dtype("<f4")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_NAME_BYTES = limits.MAX_NAMESPACE_BYTES
 _KINDS: dict[type, str] = {
@@ -209,9 +210,12 @@ def pack_vector(vector: Vector | None) -> bytes | None:
         raise InvalidArgument("must be a flat list of numbers", field="vector")
     if not 1 <= len(given) <= limits.MAX_DIMENSIONS:
         raise limits.exceeded(f"must have 1 to 16,384 numbers, not {len(given):,}", "vector")
-    with np.errstate(all="ignore"):
-        floats = given.astype("<f4", copy=False)
-        squared_length = float(floats @ floats)
+    if given.dtype == _FLOAT32:
+        floats = given
+    else:
+        with np.errstate(all="ignore"):
+            floats = given.astype(_FLOAT32)
+    squared_length = float(np.vdot(floats, floats))
     if not math.isfinite(squared_length):
         cause = "has NaN, an infinity or a number too large for float32"
         raise InvalidArgument(cause, reason="ERR_FLOAT_INVALID", field="vector")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from grainmesh_api import calls, codec, deadlines, limits, merging, messages, request_ids
+from grainmesh_api import calls, channel, codec, deadlines, limits, merging, messages, request_ids
 from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.slots import first_slot, slot_of
 from grainmesh_api.status import OF_ONE_COPY
@@ -17,7 +17,6 @@ from grainmesh_router.topology import Cluster
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WRITES = merging.WRITES | {"Import"}
 _ANSWERED_ELSEWHERE = ("ERR_WRONG_CELL", *OF_ONE_COPY)
 _HANDOVER_PATIENCE_S = 10.0
 
@@ -173,7 +172,7 @@ def _addressed(method: str, request: bytes, routed: pb.Routed) -> tuple[int, str
     namespace = routed.namespace
     if not namespace and method == "PutBlob":
         namespace = codec.check_blob(messages.parse(pb.PutBlobRequest, request).blob) or ""
-    if method in _WRITES and not routed.request_id:
+    if method in channel.WRITES and not routed.request_id:
         # Protobuf reads two messages in a row as one, so this sets the field.
         request += pb.Routed(request_id=request_ids.mint().hex()).SerializeToString()
     return slot_of(check_namespace(namespace or DEFAULT_NAMESPACE)), method, request

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from grainmesh_api.channel import PUBLIC_METHODS
 from grainmesh_api.errors import InvalidArgument
-from grainmesh_api.messages import SERVICE
 from grainmesh_api.v1 import cluster_pb2
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Server
@@ -26,7 +26,7 @@ def serve_router(
         stack.callback(router.close)
 
         def invoke(method: str, request: bytes) -> bytes:
-            if method in SERVICE.methods_by_name:
+            if method in PUBLIC_METHODS:
                 return router.invoke(method, request)
             if method == "GetCatalog":
                 return cluster_pb2.GetCatalogResponse(catalog=cluster.catalog()).SerializeToString()

@@ -65,7 +65,7 @@ class Cluster:
         down = self._down.get(cell)
         if down and needs_quorum and time.monotonic() - down[0] > _GIVE_UP_AFTER_S:
             raise client.unavailable(down[1])
-        if method == "Changes":  # it only waits, and the server bounds the number of watchers
+        if method in channel.WAITING:  # it only waits, and the server bounds the number of watchers
             return client.invoke(method, request)
         calls = self._calls.setdefault(cell, set())
         # A cell that hangs must leave room for calls to the others.

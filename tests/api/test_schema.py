@@ -49,6 +49,11 @@ OWN = {
     "consent": """grantee_did:gdid scope is_withdrawal:isw basis jurisdiction:jur
         prior_consent:pcon witness_dids:wdids""",
 }
+ADDED = {  # by Grainmesh, under their full names, so other readers keep them as unknown fields
+    "action": " action_status resource",
+    "goal": " task_status task_queue",
+    "consent": " purposes",
+}
 NESTED = {
     "content_refs": "uri:u modality:m mime_type:mt size_bytes:sz checksum:ck metadata:md",
     "embedding_refs": """vector_id:vi model:mo dimensions:dm modality_source:ms distance_metric:di
@@ -78,7 +83,7 @@ def test_the_ten_types_have_their_bytes():
 @pytest.mark.parametrize("name", OWN)
 def test_a_type_has_every_field_under_a_short_key_of_its_own(name):
     keys = declared(schema.TYPES[name])
-    assert keys == table(COMMON + OWN[name])
+    assert keys == table(COMMON + OWN[name] + ADDED.get(name, ""))
     assert len({*keys.values(), "t", *table(STORE_KEPT).values()}) == len(keys) + 6
 
 

@@ -166,4 +166,4 @@ def test_an_interrupted_import_is_completed_by_the_next(load, embedded):
     with pytest.raises(KeyboardInterrupt):
         load(".jsonl", lines, progress=interrupt)
     report = load(".jsonl", lines)
-    assert (report.present, report.added, embedded.count()) == (2000, 500, 2500)
+    assert (report.present, report.added, embedded.count()) == (250, 2250, 2500)

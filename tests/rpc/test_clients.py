@@ -183,7 +183,12 @@ def test_bad_connection_options_are_named():
 def test_both_clients_have_the_same_methods():
     def methods(client):
         public = {name: member for name, member in vars(client).items() if name[0] != "_"}
-        return {name: inspect.signature(member) for name, member in public.items()}
+        return {
+            name: methods(member.fget.__annotations__["return"])
+            if isinstance(member, property)
+            else inspect.signature(member)
+            for name, member in public.items()
+        }
 
     assert methods(grainmesh.Client) == methods(grainmesh.aio.Client)
     assert "namespace" in methods(grainmesh.Client)["add"].parameters

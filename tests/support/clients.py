@@ -11,6 +11,14 @@ from tests.support.hosted_cluster import hosted_cluster
 INTERFACES = ["embedded", "server", "aio", "cluster"]
 
 
+class _Part:
+    def __init__(self, part, face):
+        self._part, self._face = part, face
+
+    def __getattr__(self, name):
+        return self._face(getattr(self._part, name))
+
+
 class Awaiting:
     """An asyncio client behind the blocking client's face, on a loop of its own."""
 
@@ -32,11 +40,20 @@ class Awaiting:
             yield found
 
     def __getattr__(self, name):
+        return self._face(getattr(self._client, name))
+
+    def _face(self, part):
+        if not callable(part):
+            return _Part(part, self._face)
+
         async def call(args, kwargs):
-            return await getattr(self._client, name)(*args, **kwargs)
+            result = part(*args, **kwargs)
+            return result if isinstance(result, grainmesh.aio.Client) else await result
 
         def method(*args, **kwargs):
             result = self._run(call(args, kwargs))
+            if isinstance(result, grainmesh.aio.Client):
+                return _Part(result, self._face)
             return self._iterate(result) if isinstance(result, grainmesh.aio.Items) else result
 
         return method

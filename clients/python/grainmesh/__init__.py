@@ -21,10 +21,17 @@ if TYPE_CHECKING:
     from grainmesh import aio
     from grainmesh.client import Client, connect, open
     from grainmesh_api.calls import Change, Hit, Hits, Namespace
+    from grainmesh_api.fleet import ActionRecord, Ballot, CarriedWrite, Claim, Task
+    from grainmesh_api.governance import SYSTEM_NAMESPACE
     from grainmesh_api.grain import Grain
 
 __all__ = [
+    "SYSTEM_NAMESPACE",
+    "ActionRecord",
+    "Ballot",
+    "CarriedWrite",
     "Change",
+    "Claim",
     "Client",
     "Conflict",
     "Denied",
@@ -36,6 +43,7 @@ __all__ = [
     "Namespace",
     "NotFound",
     "Overloaded",
+    "Task",
     "Unavailable",
     "aio",
     "connect",
@@ -46,6 +54,10 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("Client", "connect", "open"), "grainmesh.client"),
     **dict.fromkeys(("Change", "Hit", "Hits", "Namespace"), "grainmesh_api.calls"),
+    **dict.fromkeys(
+        ("ActionRecord", "Ballot", "CarriedWrite", "Claim", "Task"), "grainmesh_api.fleet"
+    ),
+    "SYSTEM_NAMESPACE": "grainmesh_api.governance",
     "Grain": "grainmesh_api.grain",
 }
 

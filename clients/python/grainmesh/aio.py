@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import client, operations
+from grainmesh import client, fleet, governance, operations
 from grainmesh.operations import Steps, as_method
+from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page, Write
 
 P = ParamSpec("P")
@@ -24,8 +25,8 @@ class Backend(Protocol):
 
 def _awaitable(
     operation: Callable[P, Steps[R]],
-) -> Callable[Concatenate["Client", P], Coroutine[Any, Any, R]]:
-    async def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
+) -> Callable[Concatenate["_Caller", P], Coroutine[Any, Any, R]]:
+    async def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> R:
         steps, result = operation(*args, **kwargs), None
         try:
             while True:
@@ -44,7 +45,7 @@ class Items(Generic[R]):
     that others write from then on.
     """
 
-    def __init__(self, client: "Client", call: Call[Page[R]]) -> None:
+    def __init__(self, client: "_Caller", call: Call[Page[R]]) -> None:
         self._client = client
         self._next: Call[Page[R]] | None = call
         self._unread: deque[R] = deque()
@@ -78,19 +79,17 @@ class Items(Generic[R]):
         return self
 
 
-def _paged(operation: Callable[P, Call[Page[R]]]) -> Callable[Concatenate["Client", P], Items[R]]:
-    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Items[R]:
+def _paged(operation: Callable[P, Call[Page[R]]]) -> Callable[Concatenate["_Caller", P], Items[R]]:
+    def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> Items[R]:
         return Items(self, operation(*args, **kwargs))
 
     return as_method(operation, method)
 
 
-class Client:
-    """A store for the tasks of one event loop. An async context manager."""
-
-    def __init__(self, backend: Backend) -> None:
+class _Caller:
+    def __init__(self, backend: Backend, going_first: set[asyncio.Task[Any]] | None = None) -> None:
         self._backend = backend
-        self._going_first: set[asyncio.Task[Any]] = set()
+        self._going_first = set() if going_first is None else going_first
 
     def _call_first(self, call: Call[R]) -> asyncio.Task[R]:
         """Starts a call that the client's later writes wait for."""
@@ -103,6 +102,101 @@ class Client:
         if self._going_first and isinstance(call, Write):
             await asyncio.wait(self._going_first)
         return await self._backend.call(call)
+
+
+class _ActingAs:
+    def __init__(self, client: "Client", identity: str) -> None:
+        self._client = client
+        self._identity = identity
+
+    async def call(self, call: Call[R]) -> R:
+        return await self._client._call(operations.by(self._identity, call))
+
+    async def close(self) -> None:
+        """The client that this is a view of stays open."""
+
+
+class Ballots(_Caller):
+    """Votes that end in a Consensus grain."""
+
+    open = _awaitable(fleet.open_ballot)
+    vote = _awaitable(fleet.vote)
+    get = _awaitable(fleet.get_ballot)
+    wait = _awaitable(fleet.wait_for_ballot)
+    list = _paged(fleet.list_ballots)
+
+
+class Actions(_Caller):
+    """What was planned, what came of it, and why."""
+
+    plan = _awaitable(fleet.plan_action)
+    move = _awaitable(fleet.move_action)
+    last = _awaitable(fleet.last_action)
+    explain = _awaitable(fleet.explain_action)
+    find = _paged(fleet.find_actions)
+    unconfirmed = _paged(fleet.unconfirmed_actions)
+
+
+class Goals(_Caller):
+    """Goals and their states."""
+
+    create = _awaitable(fleet.create_goal)
+    move = _awaitable(fleet.move_goal)
+    get = _awaitable(fleet.get_goal)
+
+
+class Tasks(_Caller):
+    """A pool of tasks that agents claim."""
+
+    create = _awaitable(fleet.create_task)
+    claim = _awaitable(fleet.claim_task)
+    renew = _awaitable(fleet.renew_lease)
+    move = _awaitable(fleet.move_task)
+    get = _awaitable(fleet.get_task)
+
+
+class Consents(_Caller):
+    """What a subject allows."""
+
+    grant = _awaitable(governance.grant_consent)
+    withdraw = _awaitable(governance.withdraw_consent)
+    check = _awaitable(governance.check_consent)
+
+
+class Journal(_Caller):
+    """The audit trail of a namespace."""
+
+    read = _paged(governance.read_journal)
+    head = _awaitable(governance.journal_head)
+    verify = _awaitable(governance.verify_journal)
+
+
+class Client(_Caller):
+    """A store for the tasks of one event loop. An async context manager."""
+
+    @property
+    def ballots(self) -> Ballots:
+        return Ballots(self._backend, self._going_first)
+
+    @property
+    def actions(self) -> Actions:
+        return Actions(self._backend, self._going_first)
+
+    @property
+    def goals(self) -> Goals:
+        return Goals(self._backend, self._going_first)
+
+    @property
+    def tasks(self) -> Tasks:
+        return Tasks(self._backend, self._going_first)
+
+    @property
+    def consents(self) -> Consents:
+        return Consents(self._backend, self._going_first)
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self._backend, self._going_first)
 
     add = _awaitable(operations.add)
     add_batch = _awaitable(operations.add_batch)
@@ -121,6 +215,17 @@ class Client:
     describe = _awaitable(operations.describe)
     export_transfers = _paged(operations.export_transfers)
     import_transfers = _awaitable(operations.import_transfers)
+    set_verification = _awaitable(governance.set_verification)
+    lift_hold = _awaitable(governance.lift_hold)
+    forget_subject = _awaitable(governance.forget_subject)
+    report_subject = _awaitable(governance.report_subject)
+    drop_namespace = _awaitable(governance.drop_namespace)
+    set_expiry = _awaitable(governance.set_expiry)
+    get_expiry = _awaitable(governance.get_expiry)
+
+    def acting_as(self, identity: str) -> "Client":
+        """A view of this client whose writes are that identity's. Closing it closes nothing."""
+        return Client(_ActingAs(self, check_identity(identity, "identity")))
 
     async def close(self) -> None:
         await self._backend.close()

@@ -5,8 +5,9 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import operations
+from grainmesh import fleet, governance, operations
 from grainmesh.operations import Steps, as_method
+from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page
 
 P = ParamSpec("P")
@@ -22,8 +23,8 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["Client", P], R]:
-    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
+def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["_Caller", P], R]:
+    def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> R:
         steps, result = operation(*args, **kwargs), None
         try:
             while True:
@@ -37,14 +38,14 @@ def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["Client"
 
 def _paged(
     operation: Callable[P, Call[Page[R]]],
-) -> Callable[Concatenate["Client", P], Iterator[R]]:
-    def items(client: "Client", call: Call[Page[R]] | None, page: Page[R] | None) -> Iterator[R]:
+) -> Callable[Concatenate["_Caller", P], Iterator[R]]:
+    def items(client: "_Caller", call: Call[Page[R]] | None, page: Page[R] | None) -> Iterator[R]:
         while call:
             page = page or client._backend.call(call)
             yield from page.items
             call, page = operations.next_page(call, page), None
 
-    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
+    def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
         call = operation(*args, **kwargs)
         # "Now" is the time of this call, not that of the first read from the iterator.
         from_now = isinstance(call, Changes) and call.page_token == NOW
@@ -53,13 +54,110 @@ def _paged(
     return as_method(operation, method)
 
 
-class Client:
+class _Caller:
+    def __init__(self, backend: Backend, owner: "Client | None" = None) -> None:
+        self._backend = backend
+        self._owner = owner  # which closes the store when it is dropped
+
+
+class _ActingAs:
+    def __init__(self, client: "Client", identity: str) -> None:
+        self._client = client
+        self._identity = identity
+
+    def call(self, call: Call[R]) -> R:
+        return self._client._backend.call(operations.by(self._identity, call))
+
+    def close(self) -> None:
+        """The client that this is a view of stays open."""
+
+
+class Ballots(_Caller):
+    """Votes that end in a Consensus grain."""
+
+    open = _blocking(fleet.open_ballot)
+    vote = _blocking(fleet.vote)
+    get = _blocking(fleet.get_ballot)
+    wait = _blocking(fleet.wait_for_ballot)
+    list = _paged(fleet.list_ballots)
+
+
+class Actions(_Caller):
+    """What was planned, what came of it, and why."""
+
+    plan = _blocking(fleet.plan_action)
+    move = _blocking(fleet.move_action)
+    last = _blocking(fleet.last_action)
+    explain = _blocking(fleet.explain_action)
+    find = _paged(fleet.find_actions)
+    unconfirmed = _paged(fleet.unconfirmed_actions)
+
+
+class Goals(_Caller):
+    """Goals and their states."""
+
+    create = _blocking(fleet.create_goal)
+    move = _blocking(fleet.move_goal)
+    get = _blocking(fleet.get_goal)
+
+
+class Tasks(_Caller):
+    """A pool of tasks that agents claim."""
+
+    create = _blocking(fleet.create_task)
+    claim = _blocking(fleet.claim_task)
+    renew = _blocking(fleet.renew_lease)
+    move = _blocking(fleet.move_task)
+    get = _blocking(fleet.get_task)
+
+
+class Consents(_Caller):
+    """What a subject allows."""
+
+    grant = _blocking(governance.grant_consent)
+    withdraw = _blocking(governance.withdraw_consent)
+    check = _blocking(governance.check_consent)
+
+
+class Journal(_Caller):
+    """The audit trail of a namespace."""
+
+    read = _paged(governance.read_journal)
+    head = _blocking(governance.journal_head)
+    verify = _blocking(governance.verify_journal)
+
+
+class Client(_Caller):
     """A store, from `grainmesh.open` or `grainmesh.connect`. Thread-safe; a context manager."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+        super().__init__(backend)
         # A store that is left open is closed when it is dropped, or when Python exits.
         self._close = weakref.finalize(self, backend.close)
+
+    @property
+    def ballots(self) -> Ballots:
+        return Ballots(self._backend, self)
+
+    @property
+    def actions(self) -> Actions:
+        return Actions(self._backend, self)
+
+    @property
+    def goals(self) -> Goals:
+        return Goals(self._backend, self)
+
+    @property
+    def tasks(self) -> Tasks:
+        return Tasks(self._backend, self)
+
+    @property
+    def consents(self) -> Consents:
+        return Consents(self._backend, self)
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self._backend, self)
 
     add = _blocking(operations.add)
     add_batch = _blocking(operations.add_batch)
@@ -78,6 +176,17 @@ class Client:
     describe = _blocking(operations.describe)
     export_transfers = _paged(operations.export_transfers)
     import_transfers = _blocking(operations.import_transfers)
+    set_verification = _blocking(governance.set_verification)
+    lift_hold = _blocking(governance.lift_hold)
+    forget_subject = _blocking(governance.forget_subject)
+    report_subject = _blocking(governance.report_subject)
+    drop_namespace = _blocking(governance.drop_namespace)
+    set_expiry = _blocking(governance.set_expiry)
+    get_expiry = _blocking(governance.get_expiry)
+
+    def acting_as(self, identity: str) -> "Client":
+        """A view of this client whose writes are that identity's. Closing it closes nothing."""
+        return Client(_ActingAs(self, check_identity(identity, "identity")))
 
     def close(self) -> None:
         self._close()

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from grainmesh_api import calls, codec, limits
+from grainmesh_api.arguments import check_justification
 from grainmesh_api.calls import (
     Change,
     ChangeKind,
@@ -124,9 +125,15 @@ def supersede(
     return successor
 
 
-def forget(hash: str, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[None]:
-    """Removes one grain for good. Its other versions stay, and it cannot be stored again."""
-    yield calls.Forget(check_namespace(namespace), check_address(hash))
+def forget(
+    hash: str, *, justification: str = "", namespace: str = DEFAULT_NAMESPACE
+) -> Steps[None]:
+    """Removes one grain for good. Its other versions stay, and it cannot be stored again.
+
+    Raises `Denied` if a policy protects it. A soft-locked grain needs a `justification`.
+    """
+    why = check_justification(justification)
+    yield calls.Forget(check_namespace(namespace), check_address(hash), why)
 
 
 def _is_local(consistency: Consistency) -> bool:
@@ -343,6 +350,13 @@ def _checked(transfer: Transfer, namespace: str) -> Transfer:
         codec.check_draft(transfer.draft, namespace)
     transfer.check()
     return transfer
+
+
+def by(identity: str, call: calls.Call[R]) -> calls.Call[R]:
+    """The call as that identity's, unless a nearer view of the client has named another."""
+    if isinstance(call, calls.Write) and not call.actor:
+        call.actor = identity
+    return call
 
 
 def next_page(call: calls.Call[Page[R]], page: Page[R]) -> calls.Call[Page[R]] | None:

@@ -28,6 +28,7 @@ from grainmesh_node.storage.records import Model
 R = TypeVar("R")
 
 _RETRY_S = 0.05
+_LEAVE_TICKS_FOR_MS = 500
 
 
 class Interrupted(Exception):
@@ -138,6 +139,9 @@ class Membership:
 
     def now_ms(self) -> int:
         return self._peers.now_ms()
+
+    def tick_delay_ms(self) -> int:
+        return 0 if self._peers.up()[:1] == [self._config.name] else _LEAVE_TICKS_FOR_MS
 
     def embeds(self, namespace: str) -> bool:
         names = self._peers.embedders()

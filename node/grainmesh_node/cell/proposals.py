@@ -59,6 +59,9 @@ _READERS: dict[bytes, Callable[[bytes], object]] = {
     keys.RECORD: _check_record,
     keys.VECTORS: records.decode_vectors,
     keys.JOURNAL: journal.entry_of,
+    keys.STANDING: records.decode_standing,
+    keys.LEASE: records.decode_lease,
+    keys.BALLOT: records.decode_tally,
 }
 
 

@@ -68,10 +68,9 @@ def read(reader: NamespaceReader, call: calls.Changes) -> Page[Change]:
     for seq, cursor, time_ms, change in _since(reader, after):
         if len(found) == limits.MAX_PAGE_RESULTS or seq - after > _MAX_EXAMINED:
             break
-        kind = _KINDS[change.kind]
-        if not call.kinds or kind in call.kinds:
-            stored = reader.find(change.address)
-            grain = reader.grain(stored[1]) if stored else None
+        kind = _KINDS.get(change.kind)
+        if kind and (not call.kinds or kind in call.kinds):
+            grain = reader.grain_of(change.address, keep=False)
             # Nothing is left of a forgotten grain to test, so every watcher hears that it is gone.
             if plan.admits(grain) if grain else kind == "forgotten" or not filtered:
                 room_bytes -= len(grain.blob) if grain else 0

@@ -32,7 +32,9 @@ _ATTRIBUTES = (
     "superseded_by",
     "system_valid_to",
     "verification_status",
+    "tallied",
 )
+_FLAG = COMMON.fields["requires_human_review"]  # any flag will do to check an operand
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _NUMBERS = (int, float)
 
@@ -66,6 +68,8 @@ def _locate(
     name: str, kind: GrainType | None
 ) -> tuple[Callable[[Grain], list[Any]], Field | None, str | None]:
     """How to get the values; their declaration, unless free-form; and a common field's key."""
+    if name == "tallied":
+        return lambda g: [g.tallied], _FLAG, None
     if name in _ATTRIBUTES:
         declared = STATUS.fields.get(name) or COMMON.fields["namespace"]  # the others are text
         return lambda g: [] if (v := getattr(g, name)) is None else [v], declared, None

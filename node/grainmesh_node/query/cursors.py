@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
+from collections.abc import Iterable
 from heapq import heapreplace
 from itertools import cycle
 
@@ -45,6 +46,14 @@ class Range(Cursor):
     def run(self, position: bytes) -> list[bytes]:
         first = self.seek(position)
         return self._ahead[bisect_left(self._ahead, first) :]
+
+
+class Listed(Cursor):
+    def __init__(self, positions: Iterable[bytes]) -> None:
+        self._positions = [*sorted(set(positions)), END]
+
+    def seek(self, position: bytes) -> bytes:
+        return self._positions[bisect_left(self._positions, position, hi=len(self._positions) - 1)]
 
 
 class Union(Cursor):

@@ -8,9 +8,10 @@ from grainmesh_api import calls, limits
 from grainmesh_api.calls import Page, Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Conflict
+from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.grain import Grain
 from grainmesh_api.messages import read_token, write_token
-from grainmesh_api.schema import type_of
+from grainmesh_api.schema import COMMON, type_of
 from grainmesh_api.slots import first_slot
 from grainmesh_node.query.plan import plan_of
 from grainmesh_node.state.cell import decode_cell
@@ -23,9 +24,10 @@ from grainmesh_node.storage.records import Record, decode_model
 T = TypeVar("T")
 
 _ADDRESS_BYTES = 32
+_BASES = COMMON.fields["processing_basis"].rule.index.to_bytes()
 
 
-def _page(
+def page_of(
     items: Iterator[tuple[bytes, T]], size: int, weigh: Callable[[T], int], max_bytes: int
 ) -> Page[T]:
     """The first items that fit, and the last one's place as the token if there are more."""
@@ -60,7 +62,7 @@ def get(reader: NamespaceReader, call: calls.Get) -> list[Grain | None]:
 def scan(reader: NamespaceReader, call: calls.Scan) -> Page[Grain]:
     after = read_token(call.page_token, indexes.POSITION_BYTES)
     grains = plan_of(call.selection).grains(reader, call.page_size + 1, after)
-    return _page(grains, call.page_size, _blob_bytes, call.max_reply_bytes)
+    return page_of(grains, call.page_size, _blob_bytes, call.max_reply_bytes)
 
 
 def count(reader: NamespaceReader, call: calls.Count) -> int:
@@ -69,7 +71,26 @@ def count(reader: NamespaceReader, call: calls.Count) -> int:
         return sum(1 for _ in plan.grains(reader, limits.MAX_PAGE_RESULTS))
     state = reader.load_state()
     tallies = [state.current, state.superseded] if plan.with_superseded else [state.current]
-    return sum(t.get(plan.kind.code, 0) if plan.kind else sum(t.values()) for t in tallies)
+    total = sum(t.get(plan.kind.code, 0) if plan.kind else sum(t.values()) for t in tallies)
+    return total - sum(map(plan.admits, _hidden(reader))) if state.has_bases else total
+
+
+def _hidden(reader: NamespaceReader) -> Iterator[Grain]:
+    """The grains whose consent has ended, found by stepping through the index of bases."""
+    now_ms, snapshot = reader.snapshot.now_ms(), reader.snapshot
+    for standing in (indexes.CURRENT, indexes.SUPERSEDED):
+        stem, start = reader.prefix + standing + _BASES, b""
+        while first := snapshot.suffixes(stem, start, 1):
+            term = first[0][: -indexes.POSITION_BYTES]
+            for position, _ in snapshot.items(stem + term):
+                record = reader.record(indexes.seq_at(position))
+                if record and record.basis:
+                    if reader.allows(record.basis, now_ms):
+                        break
+                    yield reader.grain(record)
+                elif record and type(reader.grain(record).fields["processing_basis"]) is str:
+                    break
+            start = term + b"\xff" * (indexes.POSITION_BYTES + 1)
 
 
 def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
@@ -86,10 +107,11 @@ def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
 
     def versions(address: bytes | None) -> Iterator[tuple[bytes, Grain]]:
         while address and (found := reader.find(address)):
-            yield address, reader.grain(found[1])
+            if grain := reader.grain_at(found[0], keep=False):
+                yield address, grain
             address = found[1].superseded_by
 
-    return _page(versions(start), limits.MAX_PAGE_RESULTS, _blob_bytes, call.max_reply_bytes)
+    return page_of(versions(start), limits.MAX_PAGE_RESULTS, _blob_bytes, call.max_reply_bytes)
 
 
 def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
@@ -109,7 +131,9 @@ def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
                 if is_tombstone(value):
                     yield address, Transfer(hash=address.hex(), forgotten=True)
 
-    return _page(transfers(), limits.MAX_PAGE_RESULTS, lambda t: t.size_bytes, call.max_reply_bytes)
+    return page_of(
+        transfers(), limits.MAX_PAGE_RESULTS, lambda t: t.size_bytes, call.max_reply_bytes
+    )
 
 
 def _transfer(reader: NamespaceReader, seq: int, record: Record, model: bytes | None) -> Transfer:
@@ -139,13 +163,13 @@ def list_namespaces(snapshot: Snapshot, call: calls.ListNamespaces) -> Page[call
     def summaries() -> Iterator[tuple[bytes, calls.Namespace]]:
         for reader in takewhile(lambda r: r.prefix < end, namespaces(snapshot, start)):
             state = reader.load_state()
-            if state.seq:
+            if state.seq and (state.total or not state.dropped) and reader.name != SYSTEM_NAMESPACE:
                 types = {type_of(code).name: n for code, n in sorted(state.current.items())}
                 superseded = sum(state.superseded.values())
                 summary = calls.Namespace(reader.name, types, superseded, state.forgotten)
                 yield keys.after(reader.prefix), summary
 
-    page = _page(summaries(), limits.MAX_PAGE_RESULTS, lambda _: 0, 0)
+    page = page_of(summaries(), limits.MAX_PAGE_RESULTS, lambda _: 0, 0)
     if not page.next_token and end != keys.NAMESPACES_END:
         page.next_token = write_token(end)
     return page

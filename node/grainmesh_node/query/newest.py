@@ -35,7 +35,8 @@ def _find(
         grains = [grain for _, grain in islice(plan.grains(reader, k, keep=True), k)]
         answer = grains, reader.load_state()
     size_bytes = _PLAN_BYTES + sum(map(decoded_bytes, grains))
-    if plan.kept and size_bytes <= _MAX_KEPT_BYTES:
+    # A consent can run out without any write.
+    if plan.kept and not answer[1].has_bases and size_bytes <= _MAX_KEPT_BYTES:
         cached = database.cache.entries.get(key)
         answers: _Answers = cached[1] if cached else {}
         if database.cache.keep(snapshot.edition, key, answers, size_bytes):

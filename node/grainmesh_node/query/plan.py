@@ -1,15 +1,16 @@
 """A selection compiled into an exact test of a grain, and the indexes that say where to look."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from grainmesh_api.calls import Selection
-from grainmesh_api.codec import LATEST_MS
+from grainmesh_api.codec import LATEST_MS, created_ms, payload_of
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition, Filter
 from grainmesh_api.grain import Grain
-from grainmesh_api.schema import GrainType
+from grainmesh_api.schema import TYPES, GrainType
 from grainmesh_node.query import cursors
 from grainmesh_node.query.conditions import Test, compile_condition, kind_named
 from grainmesh_node.query.cursors import Cursor
@@ -23,10 +24,13 @@ _MAX_KEPT_SELECTION_BYTES = 512
 
 
 class _Either(NamedTuple):
-    """A match has one of these index terms, or meets all the needs of one of these branches."""
+    """A match has one of these index terms, or meets all the needs of one of these branches,
+    or is at one of these addresses.
+    """
 
     terms: list[bytes]
     branches: "list[list[_Either]]"
+    hashes: Sequence[str] = ()
 
 
 class Plan:
@@ -35,6 +39,7 @@ class Plan:
         self.kept = False  # so that the same selection will give this very plan
         self.kind: GrainType | None = None
         self._needs: list[_Either] = []
+        self._choices: dict[str, list[str]] = {}  # by field, the texts of which a match has one
         self._test: Test | None = None
         self._earliest_ms, self._latest_ms = 0, LATEST_MS
         if selection.type is not None:
@@ -46,6 +51,23 @@ class Plan:
             except InvalidArgument as error:
                 raise error.within("where") from None
             self._needs += needs
+            self._use_joint_indexes()
+
+    def _use_joint_indexes(self) -> None:
+        """One term for a pair of fields, in place of joining theirs and that of the type."""
+        for kind in [self.kind] if self.kind else TYPES.values():
+            for field, partner in kind.joints:
+                values, others = (self._choices.get(f.name) for f in (field, partner))
+                if values and others and set(others) <= set(partner.one_of):
+                    pairs = product(values, dict.fromkeys(others))
+                    implied = [
+                        [indexes.type_term(kind.code)],
+                        [indexes.value_term(field.rule.index, value) for value in values],
+                        [indexes.value_term(partner.rule.index, other) for other in others],
+                    ]
+                    self._needs = [n for n in self._needs if n.branches or n.terms not in implied]
+                    terms = [indexes.joint_term(field.rule.index, *pair) for pair in pairs]
+                    self._needs.append(_Either(terms, []))
 
     @property
     def narrows(self) -> bool:
@@ -65,6 +87,10 @@ class Plan:
             compiled = compile_condition(where, self.kind)
             if binding and where.field == "created_at":
                 self._bound(where.op, compiled.values)
+            if binding and where.op in ("eq", "in") and compiled.index_terms:
+                self._choices[where.field] = compiled.values
+            if where.field == "hash" and where.op in ("eq", "in"):
+                return compiled.test, [_Either([], [], compiled.values)]
             return compiled.test, [_Either(terms, []) for terms in compiled.index_terms]
         binding = binding and where.quantifier == "all_of"
         parts = [self._compile(part, binding) for part in where.filters]
@@ -108,7 +134,7 @@ class Plan:
         if self.with_superseded:
             stems.append(reader.prefix + indexes.SUPERSEDED)
         joined: list[Cursor] = []
-        for terms, branches in needs:
+        for terms, branches, hashes in needs:
             ahead = read_ahead if len(needs) == 1 and len(terms) <= 10 else _JOIN_READ_AHEAD
             options: list[Cursor] = [
                 cursors.Range(reader.snapshot, stem + term, ahead)
@@ -116,6 +142,8 @@ class Plan:
                 for stem in stems
             ]
             options += [self._cursor(reader, branch, ahead) for branch in branches]
+            if hashes:
+                options.append(cursors.Listed(_positions_of(reader, hashes)))
             joined.append(cursors.union(options))
         return cursors.intersection(joined)
 
@@ -127,6 +155,11 @@ class Plan:
             grain = reader.grain_at(indexes.seq_at(position), keep)
             if grain and self.admits(grain):
                 yield position, grain
+
+
+def _positions_of(reader: NamespaceReader, hashes: Sequence[str]) -> Iterator[bytes]:
+    for seq, record in filter(None, (reader.find(bytes.fromhex(hash)) for hash in hashes)):
+        yield indexes.position(created_ms(record.blob, payload_of(record.blob)), seq)
 
 
 def plan_of(selection: Selection) -> Plan:

@@ -67,7 +67,7 @@ class CellClient:
         give_up_at = time.monotonic() + retry_for_s
         while True:
             failures: list[Error] = []
-            for link in self._by_preference():
+            for link in self._by_preference(method):
                 try:
                     return link.invoke(method, request)
                 except Error as error:
@@ -89,12 +89,18 @@ class CellClient:
     def unavailable(self, cause: str) -> Unavailable:
         return Unavailable(f"{self.label} is unavailable: {cause}", reason="ERR_CELL_DOWN")
 
-    def _by_preference(self) -> list[Link]:
+    def _by_preference(self, method: str) -> list[Link]:
         links, now = self.links, time.monotonic()
+        to_leader = method != "Flush"  # which must get round to the replica that embeds
         turn = next(self._turn) % len(links)
         return sorted(
             links[turn:] + links[:turn],
-            key=lambda x: (not x.healthy, x.shunned_until > now, len(x.calls), not x.leads),
+            key=lambda x: (
+                not x.healthy,
+                x.shunned_until > now,
+                len(x.calls),
+                to_leader and not x.leads,
+            ),
         )
 
     def ask(self, method: str, request: Message, retry_for_s: float = _RETRY_FOR_S) -> Any:

@@ -6,18 +6,15 @@ from typing import Any, NamedTuple
 import msgspec
 from google.protobuf.message import Message
 
-from grainmesh_api import calls, codec, limits, messages, request_ids, typed
+from grainmesh_api import arguments, calls, codec, limits, messages, mirror, request_ids, typed
 from grainmesh_api.codec import Draft, created_ms
 from grainmesh_api.errors import InvalidArgument, no_such_grain
 from grainmesh_api.grain import Grain
-from grainmesh_api.schema import type_of
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.values import DEFAULT_NAMESPACE, check_address, check_namespace
 
 MAX_FLUSH_WAIT_MS = 10_000
 
-# A typed grain is at most about four times its blob, as when it is a list of small numbers.
-_TYPED_GROWTH = 4
 _MODES: dict[int, calls.Mode] = {
     pb.MODE_UNSPECIFIED: "hybrid",
     pb.MODE_KEYWORD: "keyword",
@@ -35,9 +32,13 @@ def _namespace(request: Any) -> str:
     return check_namespace(request.namespace or DEFAULT_NAMESPACE)
 
 
+def _view(request: Any) -> int:
+    return getattr(request, "view", pb.VIEW_BLOB)
+
+
 def _room_bytes(request: Any) -> int:
     """How many bytes of blobs fit in a reply of the requested view."""
-    return limits.MAX_REPLY_BYTES // (1 if request.view == pb.VIEW_BLOB else _TYPED_GROWTH)
+    return limits.MAX_REPLY_BYTES // (1 if _view(request) == pb.VIEW_BLOB else limits.TYPED_GROWTH)
 
 
 def _reading(request: Any) -> dict[str, Any]:
@@ -46,26 +47,15 @@ def _reading(request: Any) -> dict[str, Any]:
     return {"max_reply_bytes": _room_bytes(request), "local": local}
 
 
-def _write_stored(message: pb.StoredGrain, grain: Grain, view: int) -> None:
-    if view != pb.VIEW_BLOB and grain.forms.message:
-        message.MergeFromString(grain.forms.message)
-        return
-    message.hash = grain.hash
-    message.stored_at = grain.stored_at
-    messages.write_status(message, grain)
-    if view != pb.VIEW_BLOB and not (kind := type_of(grain.blob[2])).opaque:
-        typed.write_grain(message.grain, kind, grain.fields)
-        if len(grain.blob) * _TYPED_GROWTH <= limits.MAX_REPLY_BYTES:
-            grain.forms.message = message.SerializeToString()
-            return
-        if message.grain.ByteSize() <= limits.MAX_REPLY_BYTES:
-            return
-    message.blob = grain.blob
+def _writing(request: Any) -> dict[str, Any]:
+    """The options that every write has."""
+    actor = request.actor and arguments.check_identity(request.actor, "actor")
+    return {"request_id": request_ids.parse(request.request_id), "actor": actor}
 
 
 def _with_grains(reply: Any, grains: Iterable[Grain], view: int) -> Message:
     for grain in grains:
-        _write_stored(reply.grains.add(), grain, view)
+        messages.write_stored(reply.grains.add(), grain, view)
     message: Message = reply
     return message
 
@@ -74,21 +64,21 @@ def _add(request: pb.AddRequest) -> calls.Add:
     namespace = _namespace(request)
     draft = messages.read_typed_draft(request.grain, namespace)
     draft.vector = messages.read_vector(request.vector)
-    return calls.Add(namespace, [draft], request_id=request_ids.parse(request.request_id))
+    return calls.Add(namespace, [draft], **_writing(request))
 
 
 def _add_batch(request: pb.AddBatchRequest) -> calls.Add:
     namespace = _namespace(request)
     limits.check_batch(len(request.grains), 0)
     drafts = calls.collect_batch(messages.read_draft(grain, namespace) for grain in request.grains)
-    return calls.Add(namespace, drafts, request_id=request_ids.parse(request.request_id))
+    return calls.Add(namespace, drafts, **_writing(request))
 
 
 def _put_blob(request: pb.PutBlobRequest) -> calls.Add:
     asked = _namespace(request) if request.namespace else None
     namespace = codec.check_blob(request.blob, asked) or asked or DEFAULT_NAMESPACE
     draft = Draft(request.blob, vector=messages.read_vector(request.vector))
-    return calls.Add(namespace, [draft], request_id=request_ids.parse(request.request_id))
+    return calls.Add(namespace, [draft], **_writing(request))
 
 
 def _supersede(request: pb.SupersedeRequest) -> calls.Supersede:
@@ -97,13 +87,14 @@ def _supersede(request: pb.SupersedeRequest) -> calls.Supersede:
         check_address(request.hash),
         calls.check_changes(typed.read_map(request.changes)),
         messages.read_vector(request.vector),
-        request_id=request_ids.parse(request.request_id),
+        **_writing(request),
     )
 
 
 def _forget(request: pb.ForgetRequest) -> calls.Forget:
-    request_id = request_ids.parse(request.request_id)
-    return calls.Forget(_namespace(request), check_address(request.hash), request_id=request_id)
+    justification = arguments.check_justification(request.justification)
+    address = check_address(request.hash)
+    return calls.Forget(_namespace(request), address, justification, **_writing(request))
 
 
 def _import(request: pb.ImportRequest) -> calls.Import:
@@ -111,7 +102,7 @@ def _import(request: pb.ImportRequest) -> calls.Import:
     limits.check_batch(len(request.transfers), 0)
     given = (messages.read_transfer(transfer, namespace) for transfer in request.transfers)
     transfers = calls.collect_batch(given, "transfers")
-    return calls.Import(namespace, transfers, request_id=request_ids.parse(request.request_id))
+    return calls.Import(namespace, transfers, **_writing(request))
 
 
 def _get(request: pb.GetRequest) -> calls.Get:
@@ -122,7 +113,7 @@ def _get_reply(request: pb.GetRequest, grains: list[Grain | None]) -> Message:
     if grains[0] is None:
         raise no_such_grain(_namespace(request), request.hash)
     reply = pb.GetResponse()
-    _write_stored(reply.grain, grains[0], request.view)
+    messages.write_stored(reply.grain, grains[0], request.view)
     return reply
 
 
@@ -189,7 +180,7 @@ def _recall_reply(request: pb.RecallRequest, hits: calls.Hits) -> Message:
             hit.namespace, hit.created_ms = grain.namespace, created_ms(grain.blob, grain.payload)
         room_bytes -= len(grain.blob)
         if room_bytes >= 0 or rank == 0:
-            _write_stored(hit.grain, grain, view)
+            messages.write_stored(hit.grain, grain, view)
         else:
             hit.grain.hash = grain.hash
     return reply
@@ -221,7 +212,7 @@ def _changes_reply(request: pb.ChangesRequest, page: calls.Page[calls.Change]) -
         )
         message.grain.hash = change.hash
         if change.grain:
-            _write_stored(message.grain, change.grain, request.view)
+            messages.write_stored(message.grain, change.grain, request.view)
     return reply
 
 
@@ -246,7 +237,22 @@ def _same_fields(reply_type: Any) -> Callable[[Any, Any], Message]:
     return lambda _, result: reply_type(**msgspec.structs.asdict(result))
 
 
+def _mirrored(name: str, method: mirror.Mirrored) -> Method:
+    options = _writing if issubclass(method.call, calls.Write) else _reading
+
+    def call(request: Any) -> Any:
+        given = mirror.read_arguments(name, request)
+        return arguments.checked(method.call(_namespace(request), **given, **options(request)))
+
+    return Method(
+        method.request,
+        call,
+        lambda request, result: mirror.write_reply(name, result, _view(request)),
+    )
+
+
 METHODS: dict[str, Method] = {
+    **{name: _mirrored(name, method) for name, method in mirror.METHODS.items()},
     "Add": Method(pb.AddRequest, _add, lambda _, hashes: pb.AddResponse(hash=hashes[0])),
     "AddBatch": Method(
         pb.AddBatchRequest, _add_batch, lambda _, hashes: pb.AddBatchResponse(hashes=hashes)

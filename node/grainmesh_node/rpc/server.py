@@ -13,7 +13,6 @@ from grpc_reflection.v1alpha import reflection
 from grainmesh_api import channel, deadlines, limits, messages, status
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Error, InvalidArgument, Overloaded, Unavailable
-from grainmesh_api.messages import SERVICE
 from grainmesh_api.v1 import service_pb2 as pb
 
 logger = logging.getLogger(__name__)
@@ -26,6 +25,7 @@ Stream = Callable[[bytes], Iterator[bytes]]
 DEFAULT_MAX_CALLS = 256
 MAX_WATCHERS = 512
 
+_PUBLIC_NAMES = [service.full_name for service in channel.PUBLIC_SERVICES]
 _SPARE_THREADS = 64  # for the cluster's own calls, for health checks, and for refusing
 _DRAIN_S = 10.0
 _MAX_MARGIN_S = 0.25
@@ -137,8 +137,8 @@ class Server:
         for service in channel.SERVICES:
             handlers = {}
             for name in service.methods_by_name:
-                room = watchers if name in ("Watch", "Changes") else calls
-                room = room if service is SERVICE else _Room(math.inf, "")
+                room = watchers if name in channel.WAITING else calls
+                room = room if service in channel.PUBLIC_SERVICES else _Room(math.inf, "")
                 stream = streams.get(name)
                 handlers[name] = (
                     _streaming(stream, name, room) if stream else _unary(invoke, name, room)
@@ -146,7 +146,7 @@ class Server:
             self._server.add_registered_method_handlers(service.full_name, handlers)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         self.report(serving)
-        public = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        public = [*_PUBLIC_NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(public, self._server)
         self._server.start()
         self._started = True
@@ -165,7 +165,7 @@ class Server:
         if serving != self._serving:
             self._serving = serving
             states = health_pb2.HealthCheckResponse
-            for service in ("", SERVICE.full_name):
+            for service in ("", *_PUBLIC_NAMES):
                 self._health.set(service, states.SERVING if serving else states.NOT_SERVING)
 
     def stop(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from grainmesh_api.errors import Conflict
 from grainmesh_api.slots import SLOTS
 from grainmesh_consensus.log import Refused
+from grainmesh_node.rules import system
 from grainmesh_node.state import adoption, commands, moves
 from grainmesh_node.state.cell import SUPPORTED_FEATURE, Cell
 from grainmesh_node.state.effects import Effects
@@ -62,6 +63,7 @@ _OPERATIONS: dict[type, Any] = {
     commands.RaiseFeature: _raise_feature,
     commands.PutCatalog: _put_catalog,
     commands.Mark: _mark,
+    commands.Attest: system.attest,
     commands.Leave: moves.leave,
     commands.Fence: moves.fence,
     commands.Sweep: moves.sweep,

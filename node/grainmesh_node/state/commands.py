@@ -32,6 +32,7 @@ class Supersede(_Operation, tag=2):
 
 class Forget(_Operation, tag=3):
     address: bytes
+    justification: str = ""
 
 
 class Import(_Operation, tag=4):
@@ -126,8 +127,29 @@ class Abandon(_Operation, tag=18):
     heads: dict[str, bytes] | None  # None only asks which they are
 
 
-NamespaceOperation = Add | Supersede | Forget | Import | PutVectors
-ProposedOperation = SetModel | PutCatalog | Mark | Leave | Fence | Sweep | Admit | Fill | Abandon
+class Perform(_Operation, tag=19):
+    """A write of FleetService or GovernanceService, by its method's name."""
+
+    method: str
+    call: msgspec.Raw
+
+
+class Tick(_Operation, tag=20):
+    """Does nothing but bring the time, at which the namespace's timers fire."""
+
+
+class Attest(_Operation, tag=21):
+    """Records an outcome of the cluster's own in the system namespace, once for each id."""
+
+    id: bytes
+    fields: dict[str, Any]  # of a Consensus grain
+    time_ms: Count
+
+
+NamespaceOperation = Add | Supersede | Forget | Import | PutVectors | Perform | Tick
+ProposedOperation = (
+    SetModel | PutCatalog | Mark | Leave | Fence | Sweep | Admit | Fill | Abandon | Attest
+)
 """Those that come from another process."""
 CellOperation = ProposedOperation | Found | RaiseFeature | Arrive | Load
 Operation = NamespaceOperation | CellOperation

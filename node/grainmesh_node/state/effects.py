@@ -35,7 +35,16 @@ class Effects:
     def keep(self, txn: Transaction) -> None:
         self.writes.update(txn.writes)
         self.model = txn.model
+        if txn.state.due_ms != txn.was_due_ms:
+            due = txn.state.due_ms.to_bytes(8) if txn.state.due_ms else None
+            self.writes[keys.DUE + txn.name.encode()] = due
         self.transactions.append(txn)
+
+    def commit(self, txn: Transaction) -> None:
+        """Ends the transaction of a command."""
+        txn.finish()
+        self.keep(txn)
+        self.commanded.append(txn)
 
     def change_cell(self, **changes: object) -> None:
         assert self.cell

@@ -1,15 +1,18 @@
 """Applies log entries to RocksDB, and hands what changed to the views once it is durable."""
 
+import logging
 import os
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import msgspec
+
 from grainmesh_api import request_ids
 from grainmesh_api.errors import Error
 from grainmesh_consensus.log import Refused
-from grainmesh_node.state import cell_operations, commands, moves, operations, outcomes
+from grainmesh_node.state import cell_operations, commands, moves, operations, outcomes, timers
 from grainmesh_node.state.cell import decode_cell
 from grainmesh_node.state.commands import Command
 from grainmesh_node.state.effects import Effects
@@ -18,6 +21,8 @@ from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.records import encode
 from grainmesh_node.storage.touched import Touched
+
+logger = logging.getLogger(__name__)
 
 Observer = Callable[[int, Sequence[Transaction]], None]
 """Told of each entry's index and transactions, just before readers can see them."""
@@ -106,21 +111,38 @@ def _run(effects: Effects, command: Command) -> Any:
         return refusal  # not remembered: the namespace's outcomes are wherever it is
 
     txn = effects.begin(command.namespace)
+    if 0 < txn.state.due_ms <= txn.time_ms:
+        _fire_timers(effects, txn)
+        txn = effects.begin(command.namespace)
     request_id = command.request_id
     checksum = zlib.crc32(command.operation) if request_id else 0
     if request_id and (outcome := outcomes.recall(txn, request_id)):
-        return outcomes.replay(txn, outcome, checksum)
+        return outcomes.replay(txn, request_id, outcome, checksum)
     if request_id and outcomes.has_expired(txn, request_id):
         return request_ids.expired()
+    txn.actor = command.actor
     result = _refusal_as_value(effects, operations.run, txn, operation)
     if isinstance(result, Error):
         txn = effects.begin(command.namespace)
     if request_id:
         outcomes.remember(txn, request_id, checksum, result)
-    txn.finish(command.actor)
-    effects.keep(txn)
-    effects.commanded.append(txn)
+    _commit(effects, txn)
+    if 0 < txn.state.due_ms <= txn.time_ms:
+        _fire_timers(effects, effects.begin(command.namespace))
     return result
+
+
+def _fire_timers(effects: Effects, txn: Transaction) -> None:
+    """In a transaction of their own, so that the journal lays them at no caller's door."""
+    for timer in timers.due(txn):
+        _refusal_as_value(effects, operations.fire, txn, timer)
+    _commit(effects, txn)
+
+
+def _commit(effects: Effects, txn: Transaction) -> None:
+    if txn.erased and txn.state.has_failures:
+        outcomes.forget_words(txn)
+    effects.commit(txn)
 
 
 def _refusal_as_value(effects: Effects, run: Callable[..., Any], *arguments: Any) -> Any:
@@ -132,3 +154,9 @@ def _refusal_as_value(effects: Effects, run: Callable[..., Any], *arguments: Any
         if own_fault and effects.cell:
             raise
         return error.with_traceback(None)
+    except msgspec.DecodeError:
+        raise  # a damaged value, which is this replica's alone
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+        # Every replica meets the same fault in a rule, and would again at each restart.
+        logger.exception("a command could not be applied, and was refused")
+        return Error("the write failed unexpectedly and changed nothing; the log has the details")

@@ -17,9 +17,7 @@ _MAX_EXPIRED_AT_ONCE = 256
 
 class Failure(msgspec.Struct, array_like=True):
     kind: str
-    cause: str
     reason: str
-    field: str
     metadata: dict[str, str]
 
 
@@ -42,13 +40,15 @@ def has_expired(txn: Transaction, request_id: bytes) -> bool:
     return request_id <= txn.state.expired_outcome
 
 
-def replay(txn: Transaction, outcome: Outcome, checksum: int) -> Any:
+def replay(txn: Transaction, request_id: bytes, outcome: Outcome, checksum: int) -> Any:
     """The first result, or the first error as a value."""
     if outcome.checksum != checksum:
         return errors.InvalidArgument("was already used for another request", field="request_id")
     if failure := outcome.failure:
+        words = txn.get(txn.prefix + keys.FAILURE + request_id)
+        cause, field = msgspec.msgpack.decode(words) if words else ("the request was refused", "")
         return errors.BY_NAME.get(failure.kind, errors.Error)(
-            failure.cause, reason=failure.reason, field=failure.field, metadata=failure.metadata
+            cause, reason=failure.reason, field=field, metadata=failure.metadata
         )
     if outcome.journal_seq:
         stored = txn.get(journal.key_of(txn, outcome.journal_seq)) or b""
@@ -60,15 +60,28 @@ def remember(txn: Transaction, request_id: bytes, checksum: int, result: Any) ->
     """Failures are kept too: a delayed copy of a refused request must not succeed later."""
     outcome = Outcome(checksum)
     if isinstance(result, errors.Error):
-        kind = type(result).__name__
-        outcome.failure = Failure(kind, result.cause, result.reason, result.field, result.metadata)
-    elif txn.changes and result == [change.address for change in txn.changes]:
+        outcome.failure = Failure(type(result).__name__, result.reason, result.metadata)
+        txn.writes[txn.prefix + keys.FAILURE + request_id] = encode((result.cause, result.field))
+        txn.state.has_failures = True
+    elif (
+        txn.changes
+        and type(result) is list
+        and result == [change.address for change in txn.changes]
+    ):
         outcome.journal_seq = txn.state.seq
     else:
         outcome.result = result
     _expire(txn)
     txn.writes[txn.prefix + keys.OUTCOME + request_id] = encode(outcome)
     txn.state.oldest_outcome = min(txn.state.oldest_outcome or request_id, request_id)
+
+
+def forget_words(txn: Transaction) -> None:
+    """After an erasure. A retry still gets its first error, by kind and reason alone."""
+    stem = txn.prefix + keys.FAILURE
+    with txn.reader() as reader:
+        txn.writes.update({stem + rest: None for rest, _ in reader.snapshot.items(stem)})
+    txn.state.has_failures = False
 
 
 def _expire(txn: Transaction) -> None:
@@ -87,4 +100,6 @@ def _expire(txn: Transaction) -> None:
             state.oldest_outcome = request_id
             return
         txn.writes[stem + request_id] = None
+        if state.has_failures and txn.get(words := txn.prefix + keys.FAILURE + request_id):
+            txn.writes[words] = None
         state.expired_outcome = request_id

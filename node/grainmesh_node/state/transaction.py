@@ -1,5 +1,7 @@
 """The changes that an operation can make to a namespace, each keeping every key consistent."""
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from hashlib import blake2b
 
 import msgspec
@@ -7,16 +9,23 @@ import msgspec
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.payload import Payload
-from grainmesh_node.storage import indexes, journal, keys
+from grainmesh_node.storage import indexes, journal, keys, records
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.journal import Change, Kind
 from grainmesh_node.storage.keys import SEQ_BYTES
-from grainmesh_node.storage.namespace import NamespaceKeys, checked_address, tombstone
+from grainmesh_node.storage.namespace import (
+    NamespaceKeys,
+    NamespaceReader,
+    checked_address,
+    tombstone,
+)
+from grainmesh_node.storage.overlay import Overlay
 from grainmesh_node.storage.records import (
     CHECK_BYTES,
     NO_EMBEDDER,
     Model,
     Record,
+    Seal,
     Vectors,
     encode,
 )
@@ -39,6 +48,8 @@ class Transaction(NamespaceKeys):
     """
 
     __slots__ = (
+        "actor",
+        "approvers",
         "below",
         "changes",
         "database",
@@ -48,6 +59,7 @@ class Transaction(NamespaceKeys):
         "texts",
         "time_ms",
         "vector_seqs",
+        "was_due_ms",
         "writes",
     )
 
@@ -69,8 +81,11 @@ class Transaction(NamespaceKeys):
             namespace,
         )
         self.time_ms = time_ms
+        self.actor = ""  # who calls, if known
+        self.approvers: Collection[str] = ()  # who voted for the write that a ballot carried
         self.model = model
         self.state = self.load_state()
+        self.was_due_ms = self.state.due_ms
         self.erased = False  # whether it deleted content, which files hold until a purge
         self.changes: list[Change] = []
         self.texts: list[TextChange] = []
@@ -83,12 +98,45 @@ class Transaction(NamespaceKeys):
             checked_address(record)
         return record
 
-    def insert(self, address: bytes, blob: bytes, payload: Payload, vector: bytes | None) -> None:
+    @contextmanager
+    def reader(self) -> Iterator[NamespaceReader]:
+        """For scans, of the namespace as it is at this moment of the transaction."""
+        prefix = self.prefix
+        pending = {key: value for key, value in self.below.items() if key.startswith(prefix)}
+        with self.database.latest() as stored:
+            yield NamespaceReader(Overlay(stored, pending | self.writes), self.name)
+
+    @contextmanager
+    def undone_on_error(self, always: bool = False) -> Iterator[None]:
+        writes, state, erased = dict(self.writes), encode(self.state), self.erased
+        lists = [(items, len(items)) for items in (self.changes, self.texts, self.vector_seqs)]
+        try:
+            yield
+        except Exception:
+            always = True
+            raise
+        finally:
+            if always:
+                self.writes.clear()
+                self.writes.update(writes)
+                self.state, self.erased = records.decode_state(state), erased
+                for items, length in lists:
+                    del items[length:]
+
+    def insert(
+        self,
+        address: bytes,
+        blob: bytes,
+        payload: Payload,
+        vector: bytes | None,
+        basis: bytes | None = None,
+        seal: Seal = Seal.NONE,
+    ) -> None:
         state, writes, prefix = self.state, self.writes, self.prefix
-        seq = self._note(Change(Kind.ADD, address))
+        seq = self.note(Change(Kind.ADD, address))
         number = seq.to_bytes(SEQ_BYTES)
         writes[prefix + keys.ADDRESS + address] = number
-        record = Record(blob, address[:CHECK_BYTES], self.time_ms)
+        record = Record(blob, address[:CHECK_BYTES], self.time_ms, None, None, None, basis, seal)
         writes[prefix + keys.RECORD + number] = encode(record)
         for key in indexes.index_keys(prefix + indexes.CURRENT, seq, blob, payload):
             writes[key] = b""
@@ -122,15 +170,21 @@ class Transaction(NamespaceKeys):
         self._put_record(seq, record)
         if not self.predecessor(successor):
             self.writes[self.prefix + keys.PREDECESSOR + successor] = address
-        self._note(Change(Kind.SUPERSEDE, address, successor))
+        self.note(Change(Kind.SUPERSEDE, address, successor))
 
     def set_verification(self, address: bytes, status: str) -> None:
         seq, record = self.require(address)
         record.verification_status = status
         self._put_record(seq, record)
-        self._note(Change(Kind.VERIFY, address, status.encode()))
+        self.note(Change(Kind.VERIFY, address, status.encode()))
 
-    def forget(self, address: bytes) -> None:
+    def lift(self, address: bytes, notice: bytes) -> None:
+        seq, record = self.require(address)
+        record.lifted = True
+        self._put_record(seq, record)
+        self.note(Change(Kind.LIFT, address, notice))
+
+    def forget(self, address: bytes, cause: bytes | None = None) -> None:
         """Leaves a tombstone at the address, and removes its grain if there is one."""
         if found := self.find(address):
             seq, record = found
@@ -145,7 +199,7 @@ class Transaction(NamespaceKeys):
                 self.vector_seqs.append(seq)
         self.writes[self.prefix + keys.ADDRESS + address] = tombstone(self.time_ms)
         self.state.forgotten += 1
-        self._note(Change(Kind.FORGET, address))
+        self.note(Change(Kind.FORGET, address, cause))
 
     def _close_gap(self, address: bytes, successor: bytes | None) -> None:
         """Joins the versions on either side of a forgotten one. An old version stays old."""
@@ -180,6 +234,10 @@ class Transaction(NamespaceKeys):
         check_dimensions(self.model, vector)
         return self.model
 
+    def has_vectors(self, seq: int, model: bytes) -> bool:
+        vectors = self.vectors(seq)
+        return vectors is not None and vectors.model == model
+
     def put_vectors(self, seq: int, vectors: Vectors) -> None:
         """Stores the vectors of a grain that has none under the present model."""
         self.follow_model()
@@ -192,16 +250,16 @@ class Transaction(NamespaceKeys):
         if self.model and state.model != self.model.id:
             state.model, state.embedded, state.embedded_seq = self.model.id, 0, 0
 
-    def _note(self, change: Change) -> int:
+    def note(self, change: Change) -> int:
         self.changes.append(change)
         self.state.seq += 1
         return self.state.seq
 
-    def finish(self, actor: str) -> None:
+    def finish(self) -> None:
         """Writes the journal entry and the namespace's state."""
         state = self.state
         if self.changes:
-            entry = journal.Entry(self.time_ms, self._actor_number(actor), self.changes)
+            entry = journal.Entry(self.time_ms, self._actor_number(), self.changes)
             stored = journal.seal(self.name, state.head, state.seq, entry)
             self.writes[journal.key_of(self, state.seq)] = stored
             state.head = stored[: journal.LINK_BYTES]
@@ -210,10 +268,21 @@ class Transaction(NamespaceKeys):
                 state.embedded_seq = state.seq
             self.writes[self.prefix + keys.STATE] = encode(state)
 
-    def _actor_number(self, actor: str) -> int:
-        if not actor:
+    def _actor_key(self, name: str) -> bytes:
+        return self.prefix + keys.ACTOR_NUMBER + blake2b(name.encode(), digest_size=16).digest()
+
+    def forget_actor(self, name: str) -> None:
+        """The journal keeps the actor's number, and so still verifies."""
+        if name == self.actor:
+            self.actor = ""
+        if number := self.get(key := self._actor_key(name)):
+            self.writes[key] = self.writes[self.prefix + keys.ACTOR_NAME + number] = None
+            self.erased = True
+
+    def _actor_number(self) -> int:
+        if not (actor := self.actor):
             return 0
-        key = self.prefix + keys.ACTOR_NUMBER + blake2b(actor.encode(), digest_size=16).digest()
+        key = self._actor_key(actor)
         number = self.get(key)
         if number is None:
             self.state.actors += 1

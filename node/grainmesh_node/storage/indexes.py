@@ -8,6 +8,7 @@ alone, since merging those of the types gives it.
 from collections.abc import Iterator
 from functools import cache
 from hashlib import blake2b
+from itertools import product
 from typing import Any
 
 from grainmesh_api.codec import created_ms
@@ -18,6 +19,8 @@ from grainmesh_node.storage.keys import SEQ_BYTES
 
 CURRENT = keys.INDEX + b"c"
 SUPERSEDED = keys.INDEX + b"s"
+
+_JOINT = 128
 
 POSITION_BYTES = 6 + SEQ_BYTES
 LAST_SEQ = (1 << 8 * SEQ_BYTES) - 1
@@ -41,6 +44,11 @@ def value_term(number: int, value: str) -> bytes:
     return number.to_bytes() + blake2b(value.encode(), digest_size=8).digest()
 
 
+def joint_term(number: int, value: str, other: str) -> bytes:
+    """For a field with `joint_with`. Joining two common terms could take long to find nothing."""
+    return value_term(_JOINT + number, f"{len(value)}:{value}{other}")
+
+
 def values_at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
     """What lies at a path below a value. A list stands for itself and for each of its items."""
     if not path:
@@ -58,7 +66,12 @@ def index_keys(stem: bytes, seq: int, blob: bytes, payload: Payload) -> list[byt
     """A grain's keys, under `stem`: its namespace's prefix and CURRENT or SUPERSEDED."""
     place = position(created_ms(blob, payload), seq)
     found = [stem + type_term(blob[2]) + place]
-    indexed = type_of(blob[2]).indexes
+    kind = type_of(blob[2])
+    for field, partner in kind.joints:
+        others = {*_texts(payload.get(partner.key), ())}.intersection(partner.one_of)
+        for value, other in product(_texts(payload.get(field.key), ()), sorted(others)):
+            found.append(stem + joint_term(field.rule.index, value, other) + place)
+    indexed = kind.indexes
     for key, value in payload.items():
         if key not in indexed:
             continue
@@ -66,6 +79,9 @@ def index_keys(stem: bytes, seq: int, blob: bytes, payload: Payload) -> list[byt
         if type(value) is str and not path:
             found.append(stem + value_term(number, value) + place)
         else:
-            texts = (item for item in values_at(value, path) if type(item) is str)
-            found += [stem + value_term(number, text) + place for text in texts]
+            found += [stem + value_term(number, text) + place for text in _texts(value, path)]
     return found
+
+
+def _texts(value: Any, path: tuple[str, ...]) -> list[str]:
+    return [item for item in values_at(value, path) if type(item) is str]

@@ -21,8 +21,11 @@ LINK_BYTES = 32
 class Kind(IntEnum):
     ADD = 1
     SUPERSEDE = 2  # detail: the successor's address
-    FORGET = 3
+    FORGET = 3  # detail: why, unless it was asked for by its address
     VERIFY = 4  # detail: the new verification status
+    LIFT = 5  # detail: the address of the notice
+    EXPIRY = 6  # no address; detail: the times, as JSON
+    DROP = 7  # no address
 
 
 class Change(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -43,6 +46,13 @@ _decode = msgspec.msgpack.Decoder(Entry).decode
 def link(namespace: str, previous: bytes, seq: int, body: bytes) -> bytes:
     start = previous or namespace_hash(namespace)
     return sha256(start + seq.to_bytes(SEQ_BYTES) + body).digest()
+
+
+def is_linked(namespace: str, previous: tuple[int, bytes], seq: int, stored: bytes) -> bool:
+    """Whether the entry is, unchanged, the one that follows that seq and link."""
+    if stored[:LINK_BYTES] != link(namespace, previous[1], seq, stored[LINK_BYTES:]):
+        return False
+    return previous[0] + len(entry_of(stored).changes) == seq
 
 
 def key_of(space: NamespaceKeys, seq: int) -> bytes:

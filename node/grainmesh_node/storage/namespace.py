@@ -6,11 +6,11 @@ from hashlib import sha256
 import msgspec
 
 from grainmesh_api.errors import Error, no_such_grain
-from grainmesh_api.grain import UNVERIFIED, Grain
-from grainmesh_node.storage import keys, records
+from grainmesh_api.grain import UNVERIFIED, Forms, Grain
+from grainmesh_node.storage import indexes, keys, records
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
-from grainmesh_node.storage.records import CHECK_BYTES, NamespaceState, Record, Vectors
+from grainmesh_node.storage.records import CHECK_BYTES, NamespaceState, Record, Seal, Vectors
 
 _MAX_CACHED_BLOB_BYTES = 8192
 
@@ -90,6 +90,20 @@ class NamespaceKeys:
     def predecessor(self, address: bytes) -> bytes | None:
         return self.get(self.prefix + keys.PREDECESSOR + address)
 
+    def standing(self, address: bytes) -> records.Standing | None:
+        value = self.get(self.prefix + keys.STANDING + address)
+        return records.decode_standing(value) if value else None
+
+    def allows(self, basis: bytes, time_ms: int) -> bool:
+        """Whether grains may rest on that address. One that is not a consent here binds nothing."""
+        standing = self.standing(basis)
+        return standing.holds_at(time_ms) if standing else self.seq_of(basis) != FORGOTTEN
+
+    def actor_name(self, number: int) -> str | None:
+        """None if the name was erased."""
+        name = self.get(self.prefix + keys.ACTOR_NAME + number.to_bytes(SEQ_BYTES))
+        return name.decode() if name else None if number else ""
+
     def grain(self, record: Record) -> Grain:
         """The record as callers see it. Hashing the blob also proves that it is whole."""
         address = checked_address(record)
@@ -101,6 +115,8 @@ class NamespaceKeys:
             record.superseded_by.hex() if record.superseded_by else None,
             record.superseded_at,
             record.verification_status or UNVERIFIED,
+            record.seal is Seal.TALLY,
+            Forms(record.basis),
         )
 
 
@@ -114,7 +130,10 @@ class NamespaceReader(NamespaceKeys):
         self.snapshot = snapshot
 
     def grain_at(self, seq: int, keep: bool = True) -> Grain | None:
-        """With `keep`, the grain is left decoded for the next reader. Long scans do without."""
+        """The grain, unless it rests on a consent that has ended.
+
+        With `keep`, it is left decoded for the next reader. Long scans do without.
+        """
         key, snapshot = self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES), self.snapshot
         cached = snapshot.cache.entries.get(key)
         grain: Grain
@@ -122,12 +141,23 @@ class NamespaceReader(NamespaceKeys):
             grain = cached[1]
         elif value := snapshot.get(key):
             grain = self.grain(decode_record(value))
-            if not keep or len(value) > _MAX_CACHED_BLOB_BYTES:
-                return grain
-            snapshot.cache.keep(snapshot.edition, key, grain, decoded_bytes(grain))
+            if keep and len(value) <= _MAX_CACHED_BLOB_BYTES:
+                snapshot.cache.keep(snapshot.edition, key, grain, decoded_bytes(grain))
         else:
             return None
+        if grain.forms.basis and not self.allows(grain.forms.basis, snapshot.now_ms()):
+            return None
         return grain.__copy__()
+
+    def grain_of(self, address: bytes, keep: bool = True) -> Grain | None:
+        seq = self.seq_of(address)
+        return self.grain_at(seq, keep) if seq > 0 else None
+
+    def seqs_under(self, term: bytes) -> Iterator[int]:
+        """The grains that have an index term: the current ones, and then the superseded."""
+        for stem in (indexes.CURRENT, indexes.SUPERSEDED):
+            for position, _ in self.snapshot.items(self.prefix + stem + term):
+                yield indexes.seq_at(position)
 
     def records(self, after_seq: int = 0) -> Iterator[tuple[int, Record]]:
         """The grains in the order in which they were written."""

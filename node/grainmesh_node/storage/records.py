@@ -1,10 +1,21 @@
 """The values in RocksDB. Each is a MessagePack array, so new fields go last, with a default."""
 
+from enum import IntEnum
+
 import msgspec
 
 encode = msgspec.msgpack.Encoder().encode
 
 CHECK_BYTES = 8
+
+
+class Seal(IntEnum):
+    """Marks the grains that the store writes itself. No client can set it."""
+
+    NONE = 0
+    BALLOT = 1  # a proposal or a vote
+    TALLY = 2
+    NOTICE = 3  # of a lifted hold, or of a justification
 
 
 class Record(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -16,6 +27,9 @@ class Record(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     superseded_by: bytes | None = None
     superseded_at: int | None = None
     verification_status: str | None = None
+    basis: bytes | None = None  # its processing_basis, if that is an address
+    seal: Seal = Seal.NONE
+    lifted: bool = False  # its hold and retention policy no longer bind
 
 
 class Vectors(msgspec.Struct, array_like=True, gc=False):
@@ -38,7 +52,37 @@ class Model(msgspec.Struct, array_like=True, frozen=True):
 NO_EMBEDDER = "none"
 
 
-class NamespaceState(msgspec.Struct, array_like=True):
+class Standing(msgspec.Struct, array_like=True, gc=False):
+    """When a consent is in force, by its latest version."""
+
+    from_ms: int
+    until_ms: int
+    withdrawn: bool
+
+    def holds_at(self, time_ms: int) -> bool:
+        return not self.withdrawn and self.from_ms <= time_ms < self.until_ms
+
+
+class Lease(msgspec.Struct, array_like=True, gc=False):
+    claim_seq: int  # of the version that began it
+    until_ms: int
+
+
+class Tally(msgspec.Struct, array_like=True):
+    """A ballot's state. It holds no names and no content, which are in its grains."""
+
+    seq: int
+    threshold: int
+    voter_count: int
+    deadline: int | None
+    votes: list[tuple[int, bool, bytes]] = []  # the voter's place in the proposal, for?, address
+    outcome: bytes | None = None
+    passed: bool = False
+    written: bytes | None = None
+    refusal: str | None = None
+
+
+class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     seq: int = 0  # of the last change; a grain is numbered by the change that added it
     head: bytes = b""  # the link of the last journal entry
     current: dict[int, int] = {}  # grains by type byte
@@ -51,6 +95,14 @@ class NamespaceState(msgspec.Struct, array_like=True):
     oldest_outcome: bytes = b""  # the lowest request id that is remembered
     expired_outcome: bytes = b""  # the highest that is not any more
     actors: int = 0
+    due_ms: int = 0  # no timer is due before this; 0 if there is none
+    has_failures: bool = False
+    # Until a namespace has had one of these, nothing needs to look for them.
+    has_subtrees: bool = False
+    has_lineages: bool = False
+    has_bases: bool = False
+    expiry_s: dict[int, int] = {}  # by type byte
+    dropped: bool = False
 
     @property
     def total(self) -> int:
@@ -66,5 +118,8 @@ class NamespaceState(msgspec.Struct, array_like=True):
 
 decode_record = msgspec.msgpack.Decoder(Record).decode
 decode_vectors = msgspec.msgpack.Decoder(Vectors).decode
+decode_standing = msgspec.msgpack.Decoder(Standing).decode
+decode_lease = msgspec.msgpack.Decoder(Lease).decode
+decode_tally = msgspec.msgpack.Decoder(Tally).decode
 decode_model = msgspec.msgpack.Decoder(Model).decode
 decode_state = msgspec.msgpack.Decoder(NamespaceState).decode

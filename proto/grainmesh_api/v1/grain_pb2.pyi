@@ -712,6 +712,8 @@ class Action(_message.Message):
     INPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     STRICT_FIELD_NUMBER: _builtins.int
+    ACTION_STATUS_FIELD_NUMBER: _builtins.int
+    RESOURCE_FIELD_NUMBER: _builtins.int
     tool_name: _builtins.str
     """The tool. Required, except in the result phase and for code_exec."""
     action_phase: _builtins.str
@@ -750,6 +752,10 @@ class Action(_message.Message):
     """What the tool does."""
     strict: _builtins.bool
     """The arguments always fit input_schema."""
+    action_status: _builtins.str
+    """Makes the grain an action record, which moves only along its lifecycle. Not a field of OMS."""
+    resource: _builtins.str
+    """What the action is done to. Not a field of OMS."""
     @_builtins.property
     def input(self) -> _value_pb2.ValueMap:
         """The arguments."""
@@ -792,13 +798,17 @@ class Action(_message.Message):
         input_schema: _value_pb2.ValueMap | None = ...,
         output_schema: _value_pb2.ValueMap | None = ...,
         strict: _builtins.bool | None = ...,
+        action_status: _builtins.str | None = ...,
+        resource: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_action_status", b"_action_status", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_resource", b"_resource", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "action_status", b"action_status", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "resource", b"resource", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_action_status", b"_action_status", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_resource", b"_resource", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "action_status", b"action_status", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "resource", b"resource", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__action_phase: _TypeAlias = _typing.Literal["action_phase"]  # noqa: Y015
     _WhichOneofArgType__action_phase: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase"]  # noqa: Y015
+    _WhichOneofReturnType__action_status: _TypeAlias = _typing.Literal["action_status"]  # noqa: Y015
+    _WhichOneofArgType__action_status: _TypeAlias = _typing.Literal["_action_status", b"_action_status"]  # noqa: Y015
     _WhichOneofReturnType__call_batch_id: _TypeAlias = _typing.Literal["call_batch_id"]  # noqa: Y015
     _WhichOneofArgType__call_batch_id: _TypeAlias = _typing.Literal["_call_batch_id", b"_call_batch_id"]  # noqa: Y015
     _WhichOneofReturnType__code: _TypeAlias = _typing.Literal["code"]  # noqa: Y015
@@ -819,6 +829,8 @@ class Action(_message.Message):
     _WhichOneofArgType__is_error: _TypeAlias = _typing.Literal["_is_error", b"_is_error"]  # noqa: Y015
     _WhichOneofReturnType__parent_task_id: _TypeAlias = _typing.Literal["parent_task_id"]  # noqa: Y015
     _WhichOneofArgType__parent_task_id: _TypeAlias = _typing.Literal["_parent_task_id", b"_parent_task_id"]  # noqa: Y015
+    _WhichOneofReturnType__resource: _TypeAlias = _typing.Literal["resource"]  # noqa: Y015
+    _WhichOneofArgType__resource: _TypeAlias = _typing.Literal["_resource", b"_resource"]  # noqa: Y015
     _WhichOneofReturnType__stderr: _TypeAlias = _typing.Literal["stderr"]  # noqa: Y015
     _WhichOneofArgType__stderr: _TypeAlias = _typing.Literal["_stderr", b"_stderr"]  # noqa: Y015
     _WhichOneofReturnType__stdout: _TypeAlias = _typing.Literal["stdout"]  # noqa: Y015
@@ -837,6 +849,8 @@ class Action(_message.Message):
     _WhichOneofArgType__tool_version: _TypeAlias = _typing.Literal["_tool_version", b"_tool_version"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__action_phase) -> _WhichOneofReturnType__action_phase | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__action_status) -> _WhichOneofReturnType__action_status | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__call_batch_id) -> _WhichOneofReturnType__call_batch_id | None: ...
     @_typing.overload
@@ -857,6 +871,8 @@ class Action(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__is_error) -> _WhichOneofReturnType__is_error | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_task_id) -> _WhichOneofReturnType__parent_task_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resource) -> _WhichOneofReturnType__resource | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__stderr) -> _WhichOneofReturnType__stderr | None: ...
     @_typing.overload
@@ -985,6 +1001,8 @@ class Goal(_message.Message):
     OUTPUT_GRAIN_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
     DELEGATION_FIELD_NUMBER: _builtins.int
+    TASK_STATUS_FIELD_NUMBER: _builtins.int
+    TASK_QUEUE_FIELD_NUMBER: _builtins.int
     description: _builtins.str
     """What is to be achieved."""
     goal_state: _builtins.str
@@ -1013,6 +1031,10 @@ class Goal(_message.Message):
     """The address of what the work produced."""
     deadline: _builtins.int
     """When the goal is due."""
+    task_status: _builtins.str
+    """Makes the goal a task, which moves only along its lifecycle. Not a field of OMS."""
+    task_queue: _builtins.str
+    """The part of the pool that a task is claimed from. Not a field of OMS."""
     @_builtins.property
     def criteria(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What counts as success, in words."""
@@ -1070,10 +1092,12 @@ class Goal(_message.Message):
         output_grain: _builtins.str | None = ...,
         deadline: _builtins.int | None = ...,
         delegation: Global___Delegation | None = ...,
+        task_status: _builtins.str | None = ...,
+        task_queue: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_assigned_agent", b"_assigned_agent", "_deadline", b"_deadline", "_delegate_from", b"_delegate_from", "_delegate_to", b"_delegate_to", "_description", b"_description", "_evidence_required", b"_evidence_required", "_expected_output", b"_expected_output", "_expiry_policy", b"_expiry_policy", "_goal_state", b"_goal_state", "_output_grain", b"_output_grain", "_priority", b"_priority", "_progress", b"_progress", "_recurrence", b"_recurrence", "_state_reason", b"_state_reason", "assigned_agent", b"assigned_agent", "deadline", b"deadline", "delegate_from", b"delegate_from", "delegate_to", b"delegate_to", "delegation", b"delegation", "description", b"description", "evidence_required", b"evidence_required", "expected_output", b"expected_output", "expiry_policy", b"expiry_policy", "goal_state", b"goal_state", "output_grain", b"output_grain", "priority", b"priority", "progress", b"progress", "recurrence", b"recurrence", "state_reason", b"state_reason"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_assigned_agent", b"_assigned_agent", "_deadline", b"_deadline", "_delegate_from", b"_delegate_from", "_delegate_to", b"_delegate_to", "_description", b"_description", "_evidence_required", b"_evidence_required", "_expected_output", b"_expected_output", "_expiry_policy", b"_expiry_policy", "_goal_state", b"_goal_state", "_output_grain", b"_output_grain", "_priority", b"_priority", "_progress", b"_progress", "_recurrence", b"_recurrence", "_state_reason", b"_state_reason", "_task_queue", b"_task_queue", "_task_status", b"_task_status", "assigned_agent", b"assigned_agent", "deadline", b"deadline", "delegate_from", b"delegate_from", "delegate_to", b"delegate_to", "delegation", b"delegation", "description", b"description", "evidence_required", b"evidence_required", "expected_output", b"expected_output", "expiry_policy", b"expiry_policy", "goal_state", b"goal_state", "output_grain", b"output_grain", "priority", b"priority", "progress", b"progress", "recurrence", b"recurrence", "state_reason", b"state_reason", "task_queue", b"task_queue", "task_status", b"task_status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assigned_agent", b"_assigned_agent", "_deadline", b"_deadline", "_delegate_from", b"_delegate_from", "_delegate_to", b"_delegate_to", "_description", b"_description", "_evidence_required", b"_evidence_required", "_expected_output", b"_expected_output", "_expiry_policy", b"_expiry_policy", "_goal_state", b"_goal_state", "_output_grain", b"_output_grain", "_priority", b"_priority", "_progress", b"_progress", "_recurrence", b"_recurrence", "_state_reason", b"_state_reason", "allowed_transitions", b"allowed_transitions", "assigned_agent", b"assigned_agent", "criteria", b"criteria", "criteria_structured", b"criteria_structured", "deadline", b"deadline", "delegate_from", b"delegate_from", "delegate_to", b"delegate_to", "delegation", b"delegation", "depends_on", b"depends_on", "description", b"description", "evidence_required", b"evidence_required", "expected_output", b"expected_output", "expiry_policy", b"expiry_policy", "goal_state", b"goal_state", "output_grain", b"output_grain", "parent_goals", b"parent_goals", "priority", b"priority", "progress", b"progress", "recurrence", b"recurrence", "rollback_on_failure", b"rollback_on_failure", "satisfaction_evidence", b"satisfaction_evidence", "state_reason", b"state_reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_assigned_agent", b"_assigned_agent", "_deadline", b"_deadline", "_delegate_from", b"_delegate_from", "_delegate_to", b"_delegate_to", "_description", b"_description", "_evidence_required", b"_evidence_required", "_expected_output", b"_expected_output", "_expiry_policy", b"_expiry_policy", "_goal_state", b"_goal_state", "_output_grain", b"_output_grain", "_priority", b"_priority", "_progress", b"_progress", "_recurrence", b"_recurrence", "_state_reason", b"_state_reason", "_task_queue", b"_task_queue", "_task_status", b"_task_status", "allowed_transitions", b"allowed_transitions", "assigned_agent", b"assigned_agent", "criteria", b"criteria", "criteria_structured", b"criteria_structured", "deadline", b"deadline", "delegate_from", b"delegate_from", "delegate_to", b"delegate_to", "delegation", b"delegation", "depends_on", b"depends_on", "description", b"description", "evidence_required", b"evidence_required", "expected_output", b"expected_output", "expiry_policy", b"expiry_policy", "goal_state", b"goal_state", "output_grain", b"output_grain", "parent_goals", b"parent_goals", "priority", b"priority", "progress", b"progress", "recurrence", b"recurrence", "rollback_on_failure", b"rollback_on_failure", "satisfaction_evidence", b"satisfaction_evidence", "state_reason", b"state_reason", "task_queue", b"task_queue", "task_status", b"task_status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__assigned_agent: _TypeAlias = _typing.Literal["assigned_agent"]  # noqa: Y015
     _WhichOneofArgType__assigned_agent: _TypeAlias = _typing.Literal["_assigned_agent", b"_assigned_agent"]  # noqa: Y015
@@ -1103,6 +1127,10 @@ class Goal(_message.Message):
     _WhichOneofArgType__recurrence: _TypeAlias = _typing.Literal["_recurrence", b"_recurrence"]  # noqa: Y015
     _WhichOneofReturnType__state_reason: _TypeAlias = _typing.Literal["state_reason"]  # noqa: Y015
     _WhichOneofArgType__state_reason: _TypeAlias = _typing.Literal["_state_reason", b"_state_reason"]  # noqa: Y015
+    _WhichOneofReturnType__task_queue: _TypeAlias = _typing.Literal["task_queue"]  # noqa: Y015
+    _WhichOneofArgType__task_queue: _TypeAlias = _typing.Literal["_task_queue", b"_task_queue"]  # noqa: Y015
+    _WhichOneofReturnType__task_status: _TypeAlias = _typing.Literal["task_status"]  # noqa: Y015
+    _WhichOneofArgType__task_status: _TypeAlias = _typing.Literal["_task_status", b"_task_status"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__assigned_agent) -> _WhichOneofReturnType__assigned_agent | None: ...
     @_typing.overload
@@ -1131,6 +1159,10 @@ class Goal(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__recurrence) -> _WhichOneofReturnType__recurrence | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__state_reason) -> _WhichOneofReturnType__state_reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__task_queue) -> _WhichOneofReturnType__task_queue | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__task_status) -> _WhichOneofReturnType__task_status | None: ...
 
 Global___Goal: _TypeAlias = Goal  # noqa: Y015
 
@@ -1293,6 +1325,7 @@ class Consent(_message.Message):
     JURISDICTION_FIELD_NUMBER: _builtins.int
     PRIOR_CONSENT_FIELD_NUMBER: _builtins.int
     WITNESS_DIDS_FIELD_NUMBER: _builtins.int
+    PURPOSES_FIELD_NUMBER: _builtins.int
     grantee_did: _builtins.str
     """The DID of whoever gets the permission."""
     is_withdrawal: _builtins.bool
@@ -1311,6 +1344,10 @@ class Consent(_message.Message):
     def witness_dids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The DIDs of witnesses."""
 
+    @_builtins.property
+    def purposes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the consent is for. Without any, it is for every purpose. Not a field of OMS."""
+
     def __init__(
         self,
         *,
@@ -1321,10 +1358,11 @@ class Consent(_message.Message):
         jurisdiction: _builtins.str | None = ...,
         prior_consent: _builtins.str | None = ...,
         witness_dids: _abc.Iterable[_builtins.str] | None = ...,
+        purposes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_basis", b"_basis", "_grantee_did", b"_grantee_did", "_is_withdrawal", b"_is_withdrawal", "_jurisdiction", b"_jurisdiction", "_prior_consent", b"_prior_consent", "basis", b"basis", "grantee_did", b"grantee_did", "is_withdrawal", b"is_withdrawal", "jurisdiction", b"jurisdiction", "prior_consent", b"prior_consent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_basis", b"_basis", "_grantee_did", b"_grantee_did", "_is_withdrawal", b"_is_withdrawal", "_jurisdiction", b"_jurisdiction", "_prior_consent", b"_prior_consent", "basis", b"basis", "grantee_did", b"grantee_did", "is_withdrawal", b"is_withdrawal", "jurisdiction", b"jurisdiction", "prior_consent", b"prior_consent", "scope", b"scope", "witness_dids", b"witness_dids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_basis", b"_basis", "_grantee_did", b"_grantee_did", "_is_withdrawal", b"_is_withdrawal", "_jurisdiction", b"_jurisdiction", "_prior_consent", b"_prior_consent", "basis", b"basis", "grantee_did", b"grantee_did", "is_withdrawal", b"is_withdrawal", "jurisdiction", b"jurisdiction", "prior_consent", b"prior_consent", "purposes", b"purposes", "scope", b"scope", "witness_dids", b"witness_dids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__basis: _TypeAlias = _typing.Literal["basis"]  # noqa: Y015
     _WhichOneofArgType__basis: _TypeAlias = _typing.Literal["_basis", b"_basis"]  # noqa: Y015

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1egrainmesh_api/v1/options.proto\x12\x0cgrainmesh.v1\x1a google/protobuf/descriptor.proto\"\xe9\x01\n\tFieldRule\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08required\x18\x02 \x01(\x08\x12\x10\n\x03min\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03max\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x14\n\x0c\x64\x65\x66\x61ult_json\x18\x05 \x01(\t\x12\x0c\n\x04time\x18\x06 \x01(\x08\x12\x0e\n\x06one_of\x18\x07 \x03(\t\x12\r\n\x05index\x18\x08 \x01(\r\x12\x0e\n\x06inline\x18\t \x01(\x08\x12\r\n\x05\x61lias\x18\n \x01(\t\x12\x12\n\nstore_kept\x18\x0b \x01(\x08\x12\x13\n\x0btext_or_map\x18\x0c \x01(\x08\x42\x06\n\x04_minB\x06\n\x04_max\"\xc3\x01\n\x08TypeRule\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x13\n\x0b\x66ormer_name\x18\x02 \x01(\t\x12\x10\n\x08requires\x18\x03 \x03(\t\x12?\n\rdefaults_json\x18\x04 \x03(\x0b\x32(.grainmesh.v1.TypeRule.DefaultsJsonEntry\x12\x0c\n\x04text\x18\x05 \x03(\t\x1a\x33\n\x11\x44\x65\x66\x61ultsJsonEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:F\n\x04rule\x12\x1d.google.protobuf.FieldOptions\x18\xc2\xc0\x03 \x01(\x0b\x32\x17.grainmesh.v1.FieldRule:M\n\ngrain_type\x12\x1f.google.protobuf.MessageOptions\x18\xc2\xc0\x03 \x01(\x0b\x32\x16.grainmesh.v1.TypeRuleb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1egrainmesh_api/v1/options.proto\x12\x0cgrainmesh.v1\x1a google/protobuf/descriptor.proto\"\xfd\x01\n\tFieldRule\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08required\x18\x02 \x01(\x08\x12\x10\n\x03min\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03max\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x14\n\x0c\x64\x65\x66\x61ult_json\x18\x05 \x01(\t\x12\x0c\n\x04time\x18\x06 \x01(\x08\x12\x0e\n\x06one_of\x18\x07 \x03(\t\x12\r\n\x05index\x18\x08 \x01(\r\x12\x0e\n\x06inline\x18\t \x01(\x08\x12\r\n\x05\x61lias\x18\n \x01(\t\x12\x12\n\nstore_kept\x18\x0b \x01(\x08\x12\x13\n\x0btext_or_map\x18\x0c \x01(\x08\x12\x12\n\njoint_with\x18\r \x01(\tB\x06\n\x04_minB\x06\n\x04_max\"\xc3\x01\n\x08TypeRule\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x13\n\x0b\x66ormer_name\x18\x02 \x01(\t\x12\x10\n\x08requires\x18\x03 \x03(\t\x12?\n\rdefaults_json\x18\x04 \x03(\x0b\x32(.grainmesh.v1.TypeRule.DefaultsJsonEntry\x12\x0c\n\x04text\x18\x05 \x03(\t\x1a\x33\n\x11\x44\x65\x66\x61ultsJsonEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:F\n\x04rule\x12\x1d.google.protobuf.FieldOptions\x18\xc2\xc0\x03 \x01(\x0b\x32\x17.grainmesh.v1.FieldRule:M\n\ngrain_type\x12\x1f.google.protobuf.MessageOptions\x18\xc2\xc0\x03 \x01(\x0b\x32\x16.grainmesh.v1.TypeRuleb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TYPERULE_DEFAULTSJSONENTRY']._loaded_options = None
   _globals['_TYPERULE_DEFAULTSJSONENTRY']._serialized_options = b'8\001'
   _globals['_FIELDRULE']._serialized_start=83
-  _globals['_FIELDRULE']._serialized_end=316
-  _globals['_TYPERULE']._serialized_start=319
-  _globals['_TYPERULE']._serialized_end=514
-  _globals['_TYPERULE_DEFAULTSJSONENTRY']._serialized_start=463
-  _globals['_TYPERULE_DEFAULTSJSONENTRY']._serialized_end=514
+  _globals['_FIELDRULE']._serialized_end=336
+  _globals['_TYPERULE']._serialized_start=339
+  _globals['_TYPERULE']._serialized_end=534
+  _globals['_TYPERULE_DEFAULTSJSONENTRY']._serialized_start=483
+  _globals['_TYPERULE_DEFAULTSJSONENTRY']._serialized_end=534
 # @@protoc_insertion_point(module_scope)

@@ -38,6 +38,7 @@ class FieldRule(_message.Message):
     ALIAS_FIELD_NUMBER: _builtins.int
     STORE_KEPT_FIELD_NUMBER: _builtins.int
     TEXT_OR_MAP_FIELD_NUMBER: _builtins.int
+    JOINT_WITH_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """The key in the blob, if it is not the field's name."""
     required: _builtins.bool
@@ -60,6 +61,8 @@ class FieldRule(_message.Message):
     """The store keeps this field; it is never in a blob, and no writer sets it."""
     text_or_map: _builtins.bool
     """The free-form value must be text or a map."""
+    joint_with: _builtins.str
+    """Another indexed field of the type. The pair has an index too, for filters that name both."""
     @_builtins.property
     def one_of(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The only values allowed."""
@@ -79,10 +82,11 @@ class FieldRule(_message.Message):
         alias: _builtins.str = ...,
         store_kept: _builtins.bool = ...,
         text_or_map: _builtins.bool = ...,
+        joint_with: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max", b"_max", "_min", b"_min", "max", b"max", "min", b"min"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max", b"_max", "_min", b"_min", "alias", b"alias", "default_json", b"default_json", "index", b"index", "inline", b"inline", "key", b"key", "max", b"max", "min", b"min", "one_of", b"one_of", "required", b"required", "store_kept", b"store_kept", "text_or_map", b"text_or_map", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max", b"_max", "_min", b"_min", "alias", b"alias", "default_json", b"default_json", "index", b"index", "inline", b"inline", "joint_with", b"joint_with", "key", b"key", "max", b"max", "min", b"min", "one_of", b"one_of", "required", b"required", "store_kept", b"store_kept", "text_or_map", b"text_or_map", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max: _TypeAlias = _typing.Literal["max"]  # noqa: Y015
     _WhichOneofArgType__max: _TypeAlias = _typing.Literal["_max", b"_max"]  # noqa: Y015

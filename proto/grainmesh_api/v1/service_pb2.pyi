@@ -146,12 +146,15 @@ class StoredGrain(_message.Message):
     BLOB_FIELD_NUMBER: _builtins.int
     STORED_AT_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    TALLIED_FIELD_NUMBER: _builtins.int
     hash: _builtins.str
     """The address: the SHA-256 of the blob, in lowercase hex."""
     blob: _builtins.bytes
     """As a .mg blob."""
     stored_at: _builtins.int
     """When the store took the grain in, in epoch milliseconds."""
+    tallied: _builtins.bool
+    """It is a Consensus grain that this store wrote itself, and not one that a client added."""
     @_builtins.property
     def grain(self) -> _grain_pb2.Grain:
         """As a typed message."""
@@ -168,10 +171,11 @@ class StoredGrain(_message.Message):
         blob: _builtins.bytes = ...,
         stored_at: _builtins.int = ...,
         status: _grain_pb2.GrainStatus | None = ...,
+        tallied: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["blob", b"blob", "form", b"form", "grain", b"grain", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blob", b"blob", "form", b"form", "grain", b"grain", "hash", b"hash", "status", b"status", "stored_at", b"stored_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blob", b"blob", "form", b"form", "grain", b"grain", "hash", b"hash", "status", b"status", "stored_at", b"stored_at", "tallied", b"tallied"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["grain", "blob"]  # noqa: Y015
     _WhichOneofArgType_form: _TypeAlias = _typing.Literal["form", b"form"]  # noqa: Y015
@@ -320,9 +324,12 @@ class AddRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     GRAIN_FIELD_NUMBER: _builtins.int
     VECTOR_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
+    actor: _builtins.str
+    """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
     """Makes the call safe to retry."""
     @_builtins.property
@@ -339,11 +346,12 @@ class AddRequest(_message.Message):
         namespace: _builtins.str = ...,
         grain: _grain_pb2.Grain | None = ...,
         vector: _abc.Iterable[_builtins.float] | None = ...,
+        actor: _builtins.str = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["grain", b"grain"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["grain", b"grain", "namespace", b"namespace", "request_id", b"request_id", "vector", b"vector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "grain", b"grain", "namespace", b"namespace", "request_id", b"request_id", "vector", b"vector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -379,9 +387,12 @@ class AddBatchRequest(_message.Message):
 
     NAMESPACE_FIELD_NUMBER: _builtins.int
     GRAINS_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
+    actor: _builtins.str
+    """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
     """Makes the call safe to retry."""
     @_builtins.property
@@ -393,11 +404,12 @@ class AddBatchRequest(_message.Message):
         *,
         namespace: _builtins.str = ...,
         grains: _abc.Iterable[Global___NewGrain] | None = ...,
+        actor: _builtins.str = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["grains", b"grains", "namespace", b"namespace", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "grains", b"grains", "namespace", b"namespace", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -436,11 +448,14 @@ class PutBlobRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     BLOB_FIELD_NUMBER: _builtins.int
     VECTOR_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace. If empty, the one that the blob names, or else "default"."""
     blob: _builtins.bytes
     """The blob."""
+    actor: _builtins.str
+    """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
     """Makes the call safe to retry."""
     @_builtins.property
@@ -453,11 +468,12 @@ class PutBlobRequest(_message.Message):
         namespace: _builtins.str = ...,
         blob: _builtins.bytes = ...,
         vector: _abc.Iterable[_builtins.float] | None = ...,
+        actor: _builtins.str = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blob", b"blob", "namespace", b"namespace", "request_id", b"request_id", "vector", b"vector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "blob", b"blob", "namespace", b"namespace", "request_id", b"request_id", "vector", b"vector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -516,11 +532,14 @@ class SupersedeRequest(_message.Message):
     HASH_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
     VECTOR_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     hash: _builtins.str
     """The address of the current version."""
+    actor: _builtins.str
+    """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
     """Makes the call safe to retry."""
     @_builtins.property
@@ -538,11 +557,12 @@ class SupersedeRequest(_message.Message):
         hash: _builtins.str = ...,
         changes: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
         vector: _abc.Iterable[_builtins.float] | None = ...,
+        actor: _builtins.str = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "hash", b"hash", "namespace", b"namespace", "request_id", b"request_id", "vector", b"vector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "changes", b"changes", "hash", b"hash", "namespace", b"namespace", "request_id", b"request_id", "vector", b"vector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -578,11 +598,17 @@ class ForgetRequest(_message.Message):
 
     NAMESPACE_FIELD_NUMBER: _builtins.int
     HASH_FIELD_NUMBER: _builtins.int
+    JUSTIFICATION_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     hash: _builtins.str
     """The grain's address."""
+    justification: _builtins.str
+    """Needed for a soft-locked grain. It is kept in an Event grain."""
+    actor: _builtins.str
+    """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
     """Makes the call safe to retry."""
     def __init__(
@@ -590,11 +616,13 @@ class ForgetRequest(_message.Message):
         *,
         namespace: _builtins.str = ...,
         hash: _builtins.str = ...,
+        justification: _builtins.str = ...,
+        actor: _builtins.str = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hash", b"hash", "namespace", b"namespace", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "hash", b"hash", "justification", b"justification", "namespace", b"namespace", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1562,9 +1590,12 @@ class ImportRequest(_message.Message):
 
     NAMESPACE_FIELD_NUMBER: _builtins.int
     TRANSFERS_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
+    actor: _builtins.str
+    """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
     """Makes the counts in the reply right after a retry."""
     @_builtins.property
@@ -1576,11 +1607,12 @@ class ImportRequest(_message.Message):
         *,
         namespace: _builtins.str = ...,
         transfers: _abc.Iterable[Global___Transfer] | None = ...,
+        actor: _builtins.str = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["namespace", b"namespace", "request_id", b"request_id", "transfers", b"transfers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "namespace", b"namespace", "request_id", b"request_id", "transfers", b"transfers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1597,6 +1629,7 @@ class ImportResponse(_message.Message):
     REFUSED_FIELD_NUMBER: _builtins.int
     FORGOTTEN_FIELD_NUMBER: _builtins.int
     CONFLICTS_FIELD_NUMBER: _builtins.int
+    PROTECTED_FIELD_NUMBER: _builtins.int
     added: _builtins.int
     """Grains that were new."""
     present: _builtins.int
@@ -1607,6 +1640,10 @@ class ImportResponse(_message.Message):
     """Grains that were removed because a transfer says that they are forgotten."""
     conflicts: _builtins.int
     """Supersessions that were left out because they contradict the namespace's own history."""
+    protected: _builtins.int
+    """Supersessions, forgets and statuses that were left out because a policy or a lifecycle forbids
+    them.
+    """
     def __init__(
         self,
         *,
@@ -1615,10 +1652,11 @@ class ImportResponse(_message.Message):
         refused: _builtins.int = ...,
         forgotten: _builtins.int = ...,
         conflicts: _builtins.int = ...,
+        protected: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "conflicts", b"conflicts", "forgotten", b"forgotten", "present", b"present", "refused", b"refused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "conflicts", b"conflicts", "forgotten", b"forgotten", "present", b"present", "protected", b"protected", "refused", b"refused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1633,7 +1671,9 @@ class MergedCall(_message.Message):
     METHOD_FIELD_NUMBER: _builtins.int
     REQUEST_FIELD_NUMBER: _builtins.int
     method: _builtins.str
-    """The method's name: Add, AddBatch, PutBlob, Supersede, Forget, Get or GetMany."""
+    """The method's name: Add, AddBatch, PutBlob, Supersede, Forget, Get, GetMany, CastVote,
+    PlanAction, MoveAction, CreateTask, ClaimTask, RenewLease or MoveTask.
+    """
     request: _builtins.bytes
     """Its serialized request."""
     def __init__(

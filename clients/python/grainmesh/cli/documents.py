@@ -15,6 +15,7 @@ def of_grain(grain: "Grain") -> dict[str, Any]:
         "superseded_by": grain.superseded_by,
         "system_valid_to": grain.system_valid_to,
         "verification_status": grain.verification_status,
+        "tallied": grain.tallied,
         "stored_at": grain.stored_at,
     }
 

@@ -35,6 +35,7 @@ def import_(store: Store, file: Path, namespace: str | None, as_json: bool) -> N
                 (report.refused, "Left out, having been forgotten"),
                 (report.forgotten, "Forgotten, as the file says"),
                 (report.conflicts, "Supersessions left out, since the store has another"),
+                (report.protected, "Changes left out, since a policy or a lifecycle forbids them"),
                 (report.unplaced, "Forgets left out for want of a namespace (give --namespace)"),
             ):
                 if count:

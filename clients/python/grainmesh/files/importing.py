@@ -28,7 +28,8 @@ class ImportReport(Imported):
 
     Of the file's grains, `added` were new, `present` were there already, and `refused` had been
     forgotten. `forgotten` grains were removed from the store. `conflicts` are supersessions that
-    contradict the store's, which stand. `unplaced` forgets found no namespace to be kept in.
+    contradict the store's, which stand, and `protected` are changes that a policy or a lifecycle
+    forbids. `unplaced` forgets found no namespace to be kept in.
     """
 
     unplaced: int = 0

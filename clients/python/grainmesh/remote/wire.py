@@ -1,11 +1,12 @@
 """A call as the request of a gRPC method, and that method's reply as the call's result."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from google.protobuf.message import Message
 
-from grainmesh_api import calls, messages, request_ids, typed
+from grainmesh_api import calls, messages, mirror, request_ids, typed
 from grainmesh_api.calls import Hit, Hits, Page
 from grainmesh_api.grain import Grain
 from grainmesh_api.v1 import service_pb2 as pb
@@ -17,14 +18,20 @@ _MODES = {"hybrid": pb.MODE_UNSPECIFIED, "keyword": pb.MODE_KEYWORD, "vector": p
 
 def encode(call: calls.Call[Any]) -> Encoded:
     """A write gets its request id here, once, so that every retry carries the same one."""
-    method, request, read = _ENCODERS[type(call)](call)
+    method, request, read = _ENCODERS.get(type(call), _mirrored)(call)
     if isinstance(call, calls.NamespaceCall):
         request.namespace = call.namespace
     if isinstance(call, calls.Write):
         request.request_id = (call.request_id or request_ids.mint()).hex()
+        request.actor = call.actor
     elif isinstance(call, calls.Read) and call.local:
         request.consistency = pb.CONSISTENCY_LOCAL
     return method, request, read
+
+
+def _mirrored(call: Any) -> tuple[str, Any, Callable[[bytes], Any]]:
+    method = type(call).__name__
+    return method, mirror.write_request(call), partial(mirror.read_reply, method, call.namespace)
 
 
 def _fields(kind: Callable[..., Any], reply_type: type[Message]) -> Callable[[bytes], Any]:
@@ -61,7 +68,8 @@ def _supersede(call: calls.Supersede) -> Encoded:
 
 
 def _forget(call: calls.Forget) -> Encoded:
-    return "Forget", pb.ForgetRequest(hash=call.address.hex()), lambda _: None
+    request = pb.ForgetRequest(hash=call.address.hex(), justification=call.justification)
+    return "Forget", request, lambda _: None
 
 
 def _import(call: calls.Import) -> Encoded:

@@ -1,0 +1,103 @@
+"""Reads a namespace's journal as it is stored, and checks its chain."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from grainmesh_api import governance, limits
+from grainmesh_api.calls import Page
+from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.governance import (
+    CheckedPage,
+    JournalChange,
+    JournalEntry,
+    read_head,
+    write_head,
+)
+from grainmesh_api.messages import read_token
+from grainmesh_node.query.listings import page_of
+from grainmesh_node.storage import journal
+from grainmesh_node.storage.journal import LINK_BYTES, Kind
+from grainmesh_node.storage.keys import SEQ_BYTES
+from grainmesh_node.storage.namespace import NamespaceReader
+
+_NAMES = {
+    Kind.ADD: "added",
+    Kind.SUPERSEDE: "superseded",
+    Kind.FORGET: "forgotten",
+    Kind.VERIFY: "verified",
+    Kind.LIFT: "lifted",
+    Kind.EXPIRY: "expiry_set",
+    Kind.DROP: "dropped",
+}
+_GROWTH = 4  # of a body, when its changes are spelled out beside it
+_CHANGES_A_PAGE = 20_000
+
+
+def _shown(change: journal.Change) -> JournalChange:
+    detail = change.detail or b""
+    is_address = change.kind in (Kind.SUPERSEDE, Kind.LIFT)
+    text = detail.hex() if is_address else detail.decode(errors="replace")
+    return JournalChange(_NAMES[change.kind], change.address.hex(), text)
+
+
+def read(reader: NamespaceReader, call: governance.ReadJournal) -> Page[JournalEntry]:
+    def entries() -> Iterator[tuple[bytes, JournalEntry]]:
+        after = max(call.after, int.from_bytes(read_token(call.page_token, SEQ_BYTES)))
+        for seq, stored in journal.stored_entries(reader, min(after, 2 ** (8 * SEQ_BYTES) - 2)):
+            entry, link = journal.entry_of(stored), stored[:LINK_BYTES].hex()
+            actor, changes = reader.actor_name(entry.actor), list(map(_shown, entry.changes))
+            shown = JournalEntry(seq, entry.time_ms, actor, changes, link, stored[LINK_BYTES:])
+            yield seq.to_bytes(SEQ_BYTES), shown
+
+    size = limits.MAX_PAGE_RESULTS
+    return page_of(entries(), size, lambda e: len(e.body) * _GROWTH, call.max_reply_bytes)
+
+
+def head(reader: NamespaceReader, _call: governance.GetJournalHead) -> str:
+    state = reader.load_state()
+    return write_head(state.seq, state.head)
+
+
+def verify(reader: NamespaceReader, call: governance.VerifyJournal) -> CheckedPage:
+    try:
+        start = reached = read_head(call.page_token or "0:")
+    except InvalidArgument as error:
+        raise error.within("page_token") from None
+    saved, state = read_head(call.head or "0:"), reader.load_state()
+    page = CheckedPage(0, [], "", "")
+    for seq, stored in journal.stored_entries(reader, reached[0]):
+        if reached[0] - start[0] >= _CHANGES_A_PAGE:
+            page.next_page_token = write_head(*reached)
+            break
+        if problem := _problem(reader, reached, seq, stored):
+            page.problems.append(problem)
+            break
+        passes_saved, reached = reached[0] < saved[0] <= seq, (seq, stored[:LINK_BYTES])
+        page.entries += 1
+        if passes_saved and reached != saved:
+            page.problems.append(f"the journal was rewritten at or before change {saved[0]:,}")
+            break
+    else:
+        for what, end in (("its own head", (state.seq, state.head)), ("the saved head", saved)):
+            if reached[0] < end[0] or (end is not saved and reached != end):
+                page.problems.append(
+                    f"the journal ends at change {reached[0]:,}, and {what} is at {end[0]:,}"
+                )
+    page.head = write_head(*reached)
+    return page
+
+
+def _problem(reader: NamespaceReader, previous: tuple[int, bytes], seq: int, stored: bytes) -> str:
+    try:
+        if not journal.is_linked(reader.name, previous, seq, stored):
+            return (
+                f"the entry that ends at change {seq:,} does not follow change {previous[0]:,}: an "
+                "entry was edited, retimed, removed or reordered"
+            )
+    except msgspec.DecodeError:
+        return f"the entry that ends at change {seq:,} cannot be read"
+    for change in journal.entry_of(stored).changes:
+        if change.kind is Kind.ADD and not reader.seq_of(change.address):
+            return f"the grain {change.address.hex()} is gone, and no entry tells of that"
+    return ""

@@ -1,0 +1,47 @@
+"""Erases a subject's grains, or all of a namespace's. Only holds and retention stand in the way."""
+
+from grainmesh_api import governance
+from grainmesh_api.governance import ErasedPage
+from grainmesh_node.rules import ballots, links, subjects, versions
+from grainmesh_node.state.transaction import Transaction
+from grainmesh_node.storage import journal
+
+
+def _erase(
+    txn: Transaction, subject: str | None, mentions: bool, token: str, cause: bytes
+) -> ErasedPage:
+    with txn.reader() as reader:
+        found = subjects.select(reader, txn.state, subject, mentions, token, txn.time_ms)
+    spared = {kept.hash for kept in found.kept}
+    doomed = [grain.address for grain in found.grains if grain.address.hex() not in spared]
+    for address in doomed:
+        if subject is None:
+            ballots.discard(txn, address)
+        versions.remove(txn, links.require(txn, address), cause)
+    return ErasedPage([a.hex() for a in doomed], found.kept, found.derived, found.next_token)
+
+
+def forget_subject(txn: Transaction, call: governance.ForgetSubject) -> ErasedPage:
+    page = _erase(txn, call.subject, call.mentions, call.page_token, b"subject")
+    txn.forget_actor(call.subject)
+    # The log and the words of earlier refusals may hold the name, even if no grain did.
+    txn.erased = True
+    return page
+
+
+def drop_namespace(txn: Transaction, call: governance.DropNamespace) -> ErasedPage:
+    """The tombstones and the journal stay, so nothing comes back and the drop is on record."""
+    page = _erase(txn, None, False, call.page_token, b"drop")
+    state = txn.state
+    if (
+        state.seq
+        and not page.next_page_token
+        and not state.total
+        and (page.erased or not state.dropped)
+    ):
+        for name in filter(None, map(txn.actor_name, range(1, state.actors + 1))):
+            if name != txn.actor:
+                txn.forget_actor(name)
+        state.expiry_s, state.dropped = {}, True
+        txn.note(journal.Change(journal.Kind.DROP, b""))
+    return page

@@ -1,0 +1,91 @@
+"""Logs a tick for each namespace whose timers are due, since apply has no clock of its own."""
+
+import logging
+import math
+import threading
+from collections.abc import Sequence
+
+from grainmesh_api.errors import Error
+from grainmesh_consensus.log import Log
+from grainmesh_node.role import Role
+from grainmesh_node.state import commands
+from grainmesh_node.state.machine import Machine
+from grainmesh_node.state.transaction import Transaction
+from grainmesh_node.storage import keys
+from grainmesh_node.storage.database import Database
+
+logger = logging.getLogger(__name__)
+
+_TICKS_AT_ONCE = 32
+_PAUSE_S = 0.02
+_MAX_SLEEP_S = 0.5  # the clock may be set, and slots may arrive
+
+
+class Ticker:
+    def __init__(self, database: Database, machine: Machine, log: Log, role: Role) -> None:
+        self._machine = machine
+        self._log = log
+        self._role = role
+        self._due_ms: dict[str, int] = {}
+        self._first_ms: float = 0  # nothing is due before this
+        self._lock = threading.Lock()
+        self._wake, self._closing = threading.Event(), threading.Event()
+        with self._lock:
+            machine.observers.append(self._observe)
+            with database.latest() as snapshot:
+                stored = snapshot.items(keys.DUE)
+                self._due_ms = {name.decode(): int.from_bytes(due) for name, due in stored}
+        self._thread = threading.Thread(target=self._run, name="grainmesh-ticker", daemon=True)
+
+    def _observe(self, _index: int, transactions: Sequence[Transaction]) -> None:
+        for txn in transactions:
+            if (due_ms := txn.state.due_ms) != txn.was_due_ms:
+                with self._lock:
+                    if not due_ms:
+                        self._due_ms.pop(txn.name, None)
+                        continue
+                    self._due_ms[txn.name] = due_ms
+                    if due_ms < self._first_ms:
+                        self._first_ms = due_ms
+                        self._wake.set()
+
+    def start(self) -> None:
+        """A store that is opened for one call must not answer it from before a deadline."""
+        if not self._log.may_repeat:
+            self._tick()
+        self._thread.start()
+
+    def _tick(self) -> bool:
+        """Tells whether anything was due."""
+        now_ms, cell = self._role.now_ms(), self._machine.cell
+        overdue_ms = max(now_ms, self._machine.clock_ms) - self._role.tick_delay_ms()
+        with self._lock:
+            if overdue_ms < self._first_ms:
+                return False
+            self._first_ms = min(self._due_ms.values(), default=math.inf)
+            due = [name for name, due_ms in self._due_ms.items() if due_ms <= overdue_ms]
+        due = [name for name in due if not (cell and cell.refusal(name))]
+        for start in range(0, len(due), _TICKS_AT_ONCE):
+            names = () if self._closing.is_set() else due[start : start + _TICKS_AT_ONCE]
+            if ticks := [commands.pack(commands.Tick(), name, now_ms) for name in names]:
+                self._log.append(ticks)
+        return bool(due)
+
+    def _run(self) -> None:
+        while not self._closing.wait(_PAUSE_S):
+            self._wake.clear()
+            try:
+                if self._tick():
+                    continue
+                wait_s = (self._first_ms + self._role.tick_delay_ms() - self._role.now_ms()) / 1000
+            except Error as error:
+                logger.debug("a tick was not logged: %s", error)
+                wait_s = 0
+            if not self._closing.is_set():
+                self._wake.wait(min(wait_s, _MAX_SLEEP_S) if wait_s > 0 else _MAX_SLEEP_S / 5)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._wake.set()
+        if self._thread.is_alive():
+            self._thread.join()
