@@ -5,7 +5,7 @@ import unicodedata
 import regex
 import tantivy
 
-VERSION = b"2"
+VERSION = b"3"
 """Raise this with any change to what the index holds for a grain, so that indexes rebuild."""
 
 _MAX_WORD_CHARS = 64

@@ -22,6 +22,7 @@ _BOOKMARK = "bookmark"
 _SPARE_HITS = 8
 _MAX_SPARE_HITS = 50_000  # bounds a query's time where mean lengths are far apart
 _MAX_KEPT_SIZES = 100_000
+_FILTER_BITS = 16  # of a summary, which has the seq, the length in one byte, and then these
 _WRITER_BYTES = 48_000_000
 
 
@@ -29,11 +30,12 @@ def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     builder.add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
     builder.add_text_field("tenant", tokenizer_name="raw", index_option="basic")
-    builder.add_unsigned_field("seq", indexed=True, fast=True)
+    builder.add_unsigned_field("seq", indexed=True)
     builder.add_unsigned_field("length", fast=True)
     # tantivy does not tell how often a hit has a term, so the counts above one are kept beside it.
     builder.add_bytes_field("repeats", stored=True)
-    builder.add_unsigned_field("repeat_bits", fast=True)
+    # Reading a column costs the same for one hit as for many, so all that a hit needs is in one.
+    builder.add_unsigned_field("summary", fast=True)
     builder.add_bytes_field(_BOOKMARK, stored=True)
     return builder.build()
 
@@ -50,10 +52,10 @@ def _seqs(seqs: Collection[int]) -> Query:
 
 
 def _bits(terms: Iterable[str]) -> int:
-    """A one-word Bloom filter, which spares reading the repeats of most hits."""
+    """A small Bloom filter, which spares reading the repeats of most hits."""
     bits = 0
     for term in terms:
-        bits |= 1 << zlib.crc32(term.encode()) % 63
+        bits |= 1 << zlib.crc32(term.encode()) % _FILTER_BITS
     return bits
 
 
@@ -72,6 +74,11 @@ def rounded_length(length: int) -> int:
         return length
     shift = (length - 24).bit_length() - 4
     return 24 + ((length - 24) >> shift << shift)
+
+
+_LENGTHS = sorted({rounded_length(24 + (top << shift)) for shift in range(24) for top in range(16)})
+_LENGTHS[:0] = range(24)
+_LENGTH_CODES = {length: code for code, length in enumerate(_LENGTHS)}
 
 
 class Document(msgspec.Struct, gc=False):
@@ -119,9 +126,10 @@ class Segments:
         added.add_text("tenant", doc.tenant)
         added.add_unsigned("seq", doc.seq)
         added.add_unsigned("length", doc.length)
+        summary = (doc.seq << 8 | _LENGTH_CODES[doc.length]) << _FILTER_BITS
+        added.add_unsigned("summary", summary | _bits(doc.repeats))
         if doc.repeats:
             added.add_bytes("repeats", " ".join(doc.repeats).encode())
-            added.add_unsigned("repeat_bits", _bits(doc.repeats))
         (self._writer or self._open_writer()).add_document(added)
 
     def delete(self, seq: int, tenants: list[str]) -> None:
@@ -195,8 +203,8 @@ class Searcher:
 
     def seqs(self, tenant: str) -> set[int]:
         hits = self._searcher.search(_term("tenant", tenant), self.size(tenant, ())[0] + 1).hits
-        found: list[Any] = self._searcher.fast_field_values("seq", [at for _, at in hits])
-        return set(found)
+        found: list[Any] = self._searcher.fast_field_values("summary", [at for _, at in hits])
+        return {summary >> _FILTER_BITS + 8 for summary in found}
 
     def postings(self, term: str) -> int:
         """How many documents have the term, counting deleted ones until they are merged away."""
@@ -252,27 +260,24 @@ class Searcher:
 
         That is one factor for the terms that occur once in a document; the others are put right.
         """
-        addresses = [address for _, address in hits]
-        columns: list[list[Any]] = [
-            self._searcher.fast_field_values(name, addresses)
-            for name in ("seq", "length", "repeat_bits")
-        ]
+        summaries: list[Any] = self._searcher.fast_field_values("summary", [at for _, at in hits])
         all_mean, query_bits = self._all_mean_length, _bits(rarities)
         base, theirs, ours = 1 + K1 * (1 - B), K1 * B / all_mean, K1 * B / mean_length
         scores: dict[int, float] = {}
         best = [0.0] * limit  # a heap
-        for (raw, address), seq, length, bits in zip(hits, *columns, strict=True):
+        for (raw, address), summary in zip(hits, summaries, strict=True):
             if raw * headroom <= best[0]:
                 return scores, True
+            length = _LENGTHS[summary >> _FILTER_BITS & 0xFF]
             factor = (base + theirs * length) / (base + ours * length)
             score = raw * factor
-            if bits and bits & query_bits:
+            if summary & query_bits:
                 repeats = self._repeats(address)
                 for term in rarities.keys() & repeats:
                     count = 1 + repeats.count(term)
                     scored = factor * gain(count, length, all_mean)
                     score += rarities[term] * (gain(count, length, mean_length) - scored)
-            scores[seq] = score
+            scores[summary >> _FILTER_BITS + 8] = score
             heappushpop(best, score)
         return scores, False
 
