@@ -7,16 +7,18 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from grainmesh_api import calls, request_ids
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
-from grainmesh_api.limits import REQUEST_WINDOW_MS
+from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S, REQUEST_WINDOW_MS, check_seconds
 from grainmesh_api.v1.cluster_pb2 import VerifyResponse
 from grainmesh_node import writes
 from grainmesh_node.embedding import choice
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.purge import polls
+from grainmesh_node.purge.purger import Purger
 from grainmesh_node.reads import Reads
 from grainmesh_node.role import Alone, Role
 from grainmesh_node.state import commands
@@ -42,8 +44,10 @@ class Node:
         embedder: str | None = None,
         qdrant_url: str | None = None,
         reindex: bool = False,
+        purge_after_s: float = DEFAULT_PURGE_AFTER_S,
         role: Role | None = None,
     ) -> None:
+        check_seconds(purge_after_s, "purge_after")
         self._role = role = role or Alone()
         self._calls_running: set[object] = set()
         self._closing = False
@@ -64,6 +68,8 @@ class Node:
             self._verifier = Verifier(database, machine, self.views.texts, self.views.vectors)
             stack.callback(self._verifier.close)
             machine.observers.append(self._verifier.observe)
+            self.purger = Purger(folder, database, self.views, self._verifier, purge_after_s)
+            machine.observers.append(self.purger.ledger.observe)
             self.log = role.open_log(machine)
             stack.callback(self.log.close)
 
@@ -79,6 +85,10 @@ class Node:
             ticker = Ticker(database, machine, self.log, role)
             stack.callback(ticker.close)
             ticker.start()
+            stack.callback(self.purger.close)
+            if machine.cell is None:  # a replica starts it, with its cell's part of the work
+                self.purger.start()
+                stack.callback(self.purger.finish_overdue)
             self._parts = stack.pop_all()
         _open_nodes.add(self)
 
@@ -128,6 +138,8 @@ class Node:
     def call(self, call: calls.Call[R]) -> R:
         ticket = self._enter()
         try:
+            if type(call) is calls.Purge:
+                return cast(R, polls.of_store(self.purger, call.token))
             result: R = (
                 self._write([call])[0]
                 if isinstance(call, calls.Write)

@@ -41,14 +41,17 @@ class Verifier:
         """Every replica keeps a snapshot at the entry that logged a mark, to compare them there."""
         cell = self._machine.cell
         if self._marked:
-            with self._lock:
-                now = time.monotonic()
-                self._marked = {m: kept for m, kept in self._marked.items() if kept[0] > now}
+            self.drop_marks(_MARK_KEPT_S)
         if cell and cell.mark != self._last_mark:
             self._last_mark = cell.mark
             with self._lock:
-                kept = time.monotonic() + _MARK_KEPT_S, self._database.latest()
+                kept = time.monotonic(), self._database.latest()
                 self._marked.setdefault(cell.mark, kept)
+
+    def drop_marks(self, older_than_s: float) -> None:
+        with self._lock:
+            oldest = time.monotonic() - older_than_s
+            self._marked = {m: kept for m, kept in self._marked.items() if kept[0] > oldest}
 
     def verify(self, mark: bytes, go_on: Callable[[], object]) -> VerifyResponse:
         """`go_on` is called now and then, and raises to end the check."""

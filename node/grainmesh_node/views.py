@@ -1,7 +1,7 @@
 """The two search indexes of a node, which follow its state machine."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from grainmesh_node.state.machine import Machine
@@ -29,6 +29,7 @@ class Views:
         rebuild: bool,
     ) -> None:
         self._database = database
+        self._unused_vectors = folder.vector_index if qdrant else None
         with ExitStack() as stack:
             if rebuild:
                 shutil.rmtree(folder.text_index, ignore_errors=True)
@@ -41,6 +42,13 @@ class Views:
             stack.callback(self.vectors.close)
             self.close = stack.pop_all().close
         machine.observers += [self.texts.observe, self.vectors.observe, self._trim]
+
+    def scrub(self, go_on: Callable[[], object]) -> None:
+        """Leaves nothing in the indexes' files that RocksDB had lost before the call."""
+        self.texts.scrub(go_on)
+        self.vectors.scrub()
+        if self._unused_vectors and self._unused_vectors.exists():  # from before the server
+            shutil.rmtree(self._unused_vectors)
 
     def _trim(self, index: int, _transactions: Sequence[Transaction]) -> None:
         if index % _TRIM_EVERY_ENTRIES == 0:

@@ -238,6 +238,10 @@ class ListNamespaces(Call[Page[Namespace]]):
     page_token: str
 
 
+class Purge(Call[str]):
+    token: str
+
+
 class Describe(Call[Description]):
     pass
 

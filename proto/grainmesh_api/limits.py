@@ -27,6 +27,7 @@ TYPED_GROWTH = 4
 MAX_MESSAGE_BYTES = 64 * MIB
 
 REQUEST_WINDOW_MS = 15 * 60 * 1000
+DEFAULT_PURGE_AFTER_S = 3600.0
 
 
 def exceeded(cause: str, field: str = "") -> InvalidArgument:
@@ -48,3 +49,9 @@ def check_page(size: int, field: str) -> int:
     if type(size) is not int or not 1 <= size <= MAX_PAGE_RESULTS:
         raise exceeded(f"must be a whole number from 1 to 1,000, not {size!r}", field)
     return size
+
+
+def check_seconds(seconds: float, field: str) -> None:
+    if type(seconds) not in (int, float) or not seconds >= 0:
+        cause = f"must be a number of seconds, 0 or more, not {seconds!r:.80}"
+        raise InvalidArgument(cause, field=field)

@@ -29,6 +29,8 @@ class Router:
     def invoke(self, method: str, request: bytes) -> bytes:
         if method == "Merge":
             return self._merge(request)
+        if method == "Purge":  # it needs the catalog, and any node answers for all cells
+            return self._topology.invoke(0, method, request)
         if method == "Describe":
             return self._describe(request)
         if method == "ListNamespaces":

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.server import Server
 from grainmesh_node.rpc.service import NodeService
@@ -19,12 +20,13 @@ def serve(
     port: int = DEFAULT_PORT,
     embedder: str | None = None,
     qdrant_url: str | None = None,
+    purge_after: float = DEFAULT_PURGE_AFTER_S,
 ) -> Iterator[str]:
     """Serves a data folder for the length of the block, and gives the address. Port 0 picks one."""
     server = Server(host, port)
     with ExitStack() as stack:
         stack.callback(server.stop)
-        node = Node(path, embedder=embedder, qdrant_url=qdrant_url)
+        node = Node(path, embedder=embedder, qdrant_url=qdrant_url, purge_after_s=purge_after)
         stack.callback(node.close)
         server.start(NodeService(node).invoke)
         stack.callback(server.stop)  # again, so that calls drain before the node closes

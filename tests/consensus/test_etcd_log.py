@@ -201,3 +201,20 @@ def test_a_spool_keeps_what_the_log_has_trimmed(follow, tmp_path):
     writer.log.append([b"after"])
     late.log.barrier()
     assert late.machine.commands == writer.machine.commands
+
+
+def test_a_batch_whose_first_part_is_cleared_is_sent_again_and_applied_once(follow, monkeypatch):
+    one, other = follow(0), follow(1)
+    command, put = random.Random(0).randbytes(100_000), one.etcd.txn
+
+    def clear_after(request, *rest):
+        reply = put(request, *rest)
+        if request.success[0].HasField("request_put") and not other.follower.clearings:
+            other.log.clear_parts()
+        return reply
+
+    monkeypatch.setattr(one.etcd, "txn", clear_after)
+    assert one.log.append([command]) == [command.upper()]
+    other.log.barrier()
+    assert other.follower.clearings
+    assert one.machine.commands == other.machine.commands == [command]

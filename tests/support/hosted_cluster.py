@@ -85,6 +85,11 @@ class Hosted:
         return replace(self._layout.config(self._folder, *key), **self._options | changes)
 
     def start(self, key, **changes):
+        # A purge looks for the member's files in its node's folder.
+        link = self.config(key, **changes).data / member.FOLDER
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(layouts.replica_folder(_members()[0], *key) / member.FOLDER)
         self._serving[key] = stack = ExitStack()
         self.replicas[key] = stack.enter_context(serve_replica(self.config(key, **changes)))
         return self.replicas[key]

@@ -12,6 +12,7 @@ from grainmesh import client, fleet, governance, operations
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page, Write
+from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -212,6 +213,7 @@ class Client(_Caller):
     count = _awaitable(operations.count)
     namespaces = _awaitable(operations.namespaces)
     flush = _awaitable(operations.flush)
+    purge = _awaitable(operations.purge)
     describe = _awaitable(operations.describe)
     export_transfers = _paged(operations.export_transfers)
     import_transfers = _awaitable(operations.import_transfers)
@@ -255,10 +257,18 @@ class _InThreads:
 
 
 def open(
-    path: str | os.PathLike[str], *, embedder: str | None = None, qdrant_url: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    embedder: str | None = None,
+    qdrant_url: str | None = None,
+    purge_after: float = DEFAULT_PURGE_AFTER_S,
 ) -> Client:
     """As `grainmesh.open`. Opening blocks; the calls then run in threads."""
-    return Client(_InThreads(client.open(path, embedder=embedder, qdrant_url=qdrant_url)))
+    return Client(
+        _InThreads(
+            client.open(path, embedder=embedder, qdrant_url=qdrant_url, purge_after=purge_after)
+        )
+    )
 
 
 def connect(

@@ -9,6 +9,7 @@ from grainmesh import fleet, governance, operations
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page
+from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -173,6 +174,7 @@ class Client(_Caller):
     count = _blocking(operations.count)
     namespaces = _blocking(operations.namespaces)
     flush = _blocking(operations.flush)
+    purge = _blocking(operations.purge)
     describe = _blocking(operations.describe)
     export_transfers = _paged(operations.export_transfers)
     import_transfers = _blocking(operations.import_transfers)
@@ -199,17 +201,24 @@ class Client(_Caller):
 
 
 def open(
-    path: str | os.PathLike[str], *, embedder: str | None = None, qdrant_url: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    embedder: str | None = None,
+    qdrant_url: str | None = None,
+    purge_after: float = DEFAULT_PURGE_AFTER_S,
 ) -> Client:
     """Runs the store in this process, on a data folder that is made if it is missing.
 
     `embedder` is "none", a Hugging Face model's name, a model's folder, or an OpenAI-compatible
     endpoint as "https://host/v1#model". By default a store keeps its model, and one that has no
     vectors yet gets MiniLM. With `qdrant_url`, vectors are searched by that server.
+
+    A purge begins by itself `purge_after` seconds after an erasure; `close` waits for one that is
+    due.
     """
     from grainmesh_node.node import Node
 
-    return Client(Node(path, embedder=embedder, qdrant_url=qdrant_url))
+    return Client(Node(path, embedder=embedder, qdrant_url=qdrant_url, purge_after_s=purge_after))
 
 
 def connect(

@@ -322,6 +322,21 @@ def flush(
             raise Unavailable(cause, reason="ERR_DEADLINE")
 
 
+def purge(*, timeout: float | None = None) -> Steps[None]:
+    """Removes the bytes of all that was forgotten or erased before the call, from every replica.
+
+    It raises `Unavailable` if a replica is away, or after `timeout` seconds. The store goes on
+    with the purge in both cases.
+    """
+    if timeout is not None:
+        limits.check_seconds(timeout, "timeout")
+    started, token = time.monotonic(), ""
+    while token := (yield calls.Purge(token)):
+        if timeout is not None and time.monotonic() - started >= timeout:
+            cause = f"the purge has not finished after {timeout:g} s, and goes on"
+            raise Unavailable(cause, reason="ERR_DEADLINE")
+
+
 def describe() -> Steps[calls.Description]:
     """The store's embedding model and the length of its vectors."""
     description: calls.Description = yield calls.Describe()

@@ -1,6 +1,7 @@
 """The part of etcd's v3 API that a cell uses, with its failures as our errors."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -12,6 +13,7 @@ rpc: Any = rpc_pb2
 _stubs: Any = rpc_pb2_grpc
 
 DEFAULT_TIMEOUT_S = 2.0
+_SLOW_TIMEOUT_S = 20.0
 
 # A member that is cut off then fails calls and ends watches, instead of going silent.
 _REQUIRE_LEADER = (("hasleader", "true"),)
@@ -43,6 +45,7 @@ class Etcd:
             rpc.WatchResponse.FromString,
         )
         self._cluster = _stubs.ClusterStub(self._channel)
+        self._leases = _stubs.LeaseStub(self._channel)
         self._maintenance = _stubs.MaintenanceStub(self._channel)
 
     def translate(self, error: grpc.RpcError) -> Error:
@@ -69,6 +72,13 @@ class Etcd:
     def txn(self, request: Any, timeout_s: float = DEFAULT_TIMEOUT_S) -> Any:
         return self._call(self._kv.Txn, request, timeout_s)
 
+    def repeat(self, txn: Any, times: int) -> None:
+        """Sends the copies together, so that they share etcd's syncs."""
+        sent = [self._kv.Txn.future(txn, _SLOW_TIMEOUT_S, _REQUIRE_LEADER) for _ in range(times)]
+        for future in sent:
+            if error := future.exception():
+                raise self.translate(error)
+
     def get(self, key: bytes) -> Any | None:
         found = self._call(self._kv.Range, rpc.RangeRequest(key=key)).kvs
         return found[0] if found else None
@@ -87,6 +97,29 @@ class Etcd:
 
     def compact(self, revision: int) -> None:
         self._call(self._kv.Compact, rpc.CompactionRequest(revision=revision))
+
+    def compact_physically(self, revision: int) -> None:
+        """Returns once this member's database has let go of the earlier revisions."""
+        request = rpc.CompactionRequest(revision=revision, physical=True)
+        with suppress(Trimmed):  # etcd waits for the other compaction before it says so
+            self._call(self._kv.Compact, request, _SLOW_TIMEOUT_S)
+
+    def defragment(self) -> None:
+        self._call(self._maintenance.Defragment, rpc.DefragmentRequest(), _SLOW_TIMEOUT_S)
+
+    def try_lock(self, key: bytes) -> int | None:
+        """The lease under which the key was made, if it was absent. It outlasts any one call."""
+        grant = rpc.LeaseGrantRequest(TTL=int(_SLOW_TIMEOUT_S) + 10)
+        lease: int = self._call(self._leases.LeaseGrant, grant).ID
+        absent = rpc.Compare(key=key, target=rpc.Compare.CREATE, create_revision=0)
+        put = rpc.RequestOp(request_put=rpc.PutRequest(key=key, lease=lease))
+        if self.txn(rpc.TxnRequest(compare=[absent], success=[put]), _SLOW_TIMEOUT_S).succeeded:
+            return lease
+        self.unlock(lease)
+        return None
+
+    def unlock(self, lease: int) -> None:
+        self._call(self._leases.LeaseRevoke, rpc.LeaseRevokeRequest(ID=lease), _SLOW_TIMEOUT_S)
 
     def watch(self, key: bytes, from_revision: int) -> Any:
         """A stream of responses with `cancel()`. etcd goes on sending after the request ends."""

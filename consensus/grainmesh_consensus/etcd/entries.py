@@ -44,6 +44,11 @@ def cut(batch_id: bytes, commands: Sequence[bytes]) -> list[bytes]:
     ]
 
 
+def clearing(batch_id: bytes) -> bytes:
+    """An entry of no parts, which drops all that are staged."""
+    return _HEADER.pack(FORMAT, batch_id, 0, 0)
+
+
 class Assembler:
     """Joins parts, which may come repeated, out of order and among other batches' parts.
 
@@ -53,6 +58,7 @@ class Assembler:
 
     def __init__(self, notes: Mapping[bytes, bytes]) -> None:
         self._staged: dict[bytes, dict[bytes, bytes]] = {}  # by batch: note key -> index + data
+        self.clearings = 0
         for key, value in notes.items():
             if key.startswith(_STAGED):
                 self._staged.setdefault(key[len(_STAGED) : -2], {})[key] = value
@@ -65,6 +71,10 @@ class Assembler:
             )
             raise Refused(f"{cause}; upgrade this node")
         _, batch_id, number, count = _HEADER.unpack_from(value)
+        if count == 0:
+            dropped, self._staged = self._staged, {}
+            self.clearings += 1
+            return batch_id, [], {key: None for parts in dropped.values() for key in parts}
         body = value[_HEADER.size :]
         notes = self._abandon(index) if self._staged else {}
         if count > 1:

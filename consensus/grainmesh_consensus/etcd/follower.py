@@ -19,6 +19,10 @@ class Follower:
         self.identity = identity.decode(notes[_IDENTITY]) if _IDENTITY in notes else None
         self.position = Position(machine.applied, int.from_bytes(notes.get(_REVISION, b"")))
 
+    @property
+    def clearings(self) -> int:
+        return self._assembler.clearings
+
     def bind(self, log: Identity) -> None:
         """Records, durably, that from here on the machine follows this log from its start."""
         self._machine.apply(self.position.index, [], {_IDENTITY: log.encode(), _REVISION: None})

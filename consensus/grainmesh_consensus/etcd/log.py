@@ -14,7 +14,7 @@ from grainmesh_api.limits import MIB
 from grainmesh_consensus.combiner import Combiner
 from grainmesh_consensus.etcd import entries
 from grainmesh_consensus.etcd.client import Etcd, rpc
-from grainmesh_consensus.etcd.entries import Entry
+from grainmesh_consensus.etcd.entries import Entry, Position
 from grainmesh_consensus.etcd.follower import Follower
 from grainmesh_consensus.etcd.identity import Founded, founded_again
 from grainmesh_consensus.etcd.reader import LOG_KEY, Reader
@@ -135,17 +135,35 @@ class EtcdLog:
 
     def _propose(self, appends: list[Sequence[bytes]]) -> list[list[Any]]:
         batch_id = os.urandom(entries.BATCH_ID_BYTES)
+        parts = entries.cut(batch_id, [c for commands in appends for c in commands])
+        with _for_a_group():
+            results = iter(self._send(batch_id, parts))
+        return [list(islice(results, len(commands))) for commands in appends]
+
+    def clear_parts(self) -> Position:
+        """Has every replica drop its staged parts, and gives a position that is not before that."""
+        batch_id = os.urandom(entries.BATCH_ID_BYTES)
+        self._send(batch_id, [entries.clearing(batch_id)])
+        return self._follower.position
+
+    def _send(self, batch_id: bytes, parts: list[bytes]) -> list[Any]:
         self._awaited[batch_id] = None
         try:
-            with _for_a_group():
-                for part in entries.cut(batch_id, [c for commands in appends for c in commands]):
-                    self._put(part, batch_id)
-                self._await(lambda: self._awaited[batch_id] is not None)
-            results = iter(self._awaited[batch_id] or ())
+            while (results := self._awaited[batch_id]) is None:
+                self._send_once(batch_id, parts)
         finally:
             with self._progress:
                 del self._awaited[batch_id]
-        return [list(islice(results, len(commands))) for commands in appends]
+        return results
+
+    def _send_once(self, batch_id: bytes, parts: list[bytes]) -> None:
+        """Returns when the batch is applied, or when a clearing has dropped some of its parts."""
+        follower, clearings = self._follower, self._follower.clearings
+        for part in parts:
+            self._put(part, batch_id)
+        self._await(lambda: self._awaited[batch_id] is not None or follower.clearings != clearings)
+        if self._awaited[batch_id] is None:
+            self.barrier()  # the clearing may have come before all of them
 
     def _put(self, part: bytes, batch_id: bytes) -> None:
         put = rpc.RequestOp(request_put=rpc.PutRequest(key=LOG_KEY, value=part))

@@ -18,6 +18,7 @@ from grainmesh_consensus.etcd.client import Etcd
 logger = logging.getLogger(__name__)
 
 FOLDER = "etcd"
+UNREAD_FOLDER = "etcd-unread-"  # and an epoch: the folder of a member that recovery could not start
 DEAD_LEARNER_S = 60.0
 
 _FLAGS = {
@@ -25,7 +26,7 @@ _FLAGS = {
     "election-timeout": 400,
     "pre-vote": "true",
     "snapshot-count": 1000,
-    "max-wals": 2,
+    "max-wals": 1,  # beside those that it still needs
     "quota-backend-bytes": 1 << 30,
     # It refuses a learner unless every voter is up, and a learner takes nothing from the quorum.
     "strict-reconfig-check": "false",

@@ -21,7 +21,7 @@ _RETRY_S = 0.05
 # Before 3.4.42, 3.5.28 and 3.6.9, a member that was paused can answer a linearizable read from
 # stale state (etcd-io/etcd#20418). A transaction with a delete is ordered by Raft instead, and
 # deleting nothing makes no revision.
-_THROUGH_RAFT = rpc.RequestOp(request_delete_range=rpc.DeleteRangeRequest(key=b"nothing"))
+THROUGH_RAFT = rpc.RequestOp(request_delete_range=rpc.DeleteRangeRequest(key=b"nothing"))
 
 
 class Reader:
@@ -34,7 +34,7 @@ class Reader:
     def head(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> Position:
         """The last entry that was committed before this call."""
         read = rpc.RequestOp(request_range=rpc.RangeRequest(key=LOG_KEY, keys_only=True))
-        for kv in self._ranges([read, _THROUGH_RAFT], timeout_s):
+        for kv in self._ranges([read, THROUGH_RAFT], timeout_s):
             return self._position(kv)
         return Position(self._founded.identity.base_index, self._founded.revision)
 

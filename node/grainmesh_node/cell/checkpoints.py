@@ -13,6 +13,7 @@ from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.limits import MIB
 from grainmesh_api.v1.cluster_pb2 import ReadCheckpointResponse as Piece
 from grainmesh_node.node import Node
+from grainmesh_node.storage import keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder, sync_folder
 from grainmesh_node.storage.namespace import checked_address, namespaces
@@ -62,7 +63,10 @@ def receive(folder: DataFolder, pieces: Iterable[Piece], go_on: Callable[[], boo
                 os.fsync(file.fileno())
         if checksum != digest.digest():
             raise Unavailable("the checkpoint does not match its checksum")
-        _check_blobs(incoming)
+        with closing(Database(incoming)) as database:
+            _check_blobs(database)
+            database.write({keys.PURGED: None})  # that was said of the peer's folder
+            database.sync()
         sync_folder(incoming)
         # A crash between these two leaves no RocksDB, and the replica starts as a wiped one.
         if folder.rocksdb.exists():
@@ -71,9 +75,9 @@ def receive(folder: DataFolder, pieces: Iterable[Piece], go_on: Callable[[], boo
         sync_folder(folder.path)
 
 
-def _check_blobs(path: Path) -> None:
+def _check_blobs(database: Database) -> None:
     """A peer's damage must not spread to the replicas that copy it."""
-    with closing(Database(path)) as database, database.read() as snapshot:
+    with database.read() as snapshot:
         try:
             for reader in namespaces(snapshot):
                 for _, record in reader.records():
@@ -82,7 +86,11 @@ def _check_blobs(path: Path) -> None:
             raise Unavailable(f"the peer's checkpoint is damaged: {error}") from None
 
 
+def copies_in(folder: DataFolder) -> set[Path]:
+    return set(folder.path.glob(f"{_SCRATCH}*"))
+
+
 def remove_leftovers(folder: DataFolder) -> None:
     """Removes what a crash in the middle of a copy left behind."""
-    for scratch in folder.path.glob(f"{_SCRATCH}*"):
+    for scratch in copies_in(folder):
         shutil.rmtree(scratch)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 from grainmesh_consensus.etcd.trimming import DEFAULT_WINDOW_BYTES
 
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,62}", re.ASCII)
@@ -25,6 +26,7 @@ class ReplicaConfig:
     qdrant_url: str | None = None
     reindex: bool = False
     log_window_bytes: int = DEFAULT_WINDOW_BYTES
+    purge_after_s: float = DEFAULT_PURGE_AFTER_S
 
     def __post_init__(self) -> None:
         for field, name in (("cluster", self.cluster), *(("replicas", n) for n in self.replicas)):

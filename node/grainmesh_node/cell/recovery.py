@@ -76,7 +76,8 @@ def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Re
         follower.bind(renewed)
         for config in replicas:
             if config in unread:
-                (config.data / member.FOLDER).rename(config.data / f"etcd-unread-{renewed.epoch}")
+                kept = config.data / (member.UNREAD_FOLDER + renewed.epoch)
+                (config.data / member.FOLDER).rename(kept)
             shutil.rmtree(config.data / member.FOLDER, ignore_errors=True)
         with _alone(best, initial_cluster_token=renewed.epoch) as etcd:
             identity.found(etcd, renewed)

@@ -20,6 +20,7 @@ from grainmesh_node.cell.duties import Duties
 from grainmesh_node.cell.membership import Interrupted, Membership
 from grainmesh_node.cell.peers import Peers
 from grainmesh_node.node import Node
+from grainmesh_node.purge.cell import CellPurge
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state.cell import SUPPORTED_FEATURE
 from grainmesh_node.storage.folder import DataFolder
@@ -35,6 +36,7 @@ _ANY_PEER = ""
 class Running(NamedTuple):
     node: Node
     duties: Duties
+    purge: CellPurge
 
 
 class Replica:
@@ -46,8 +48,8 @@ class Replica:
         self.fatal: Error | None = None
         self.ended = threading.Event()
         self._etcd = Etcd(str(member.client_address(config.address)))
-        self._cells = Cells(config.join, config.cluster)
-        self.peers = Peers(config, self._etcd, self._cells, self.status)
+        self.cells = Cells(config.join, config.cluster)
+        self.peers = Peers(config, self._etcd, self.cells, self.status)
         self._membership: Membership | None = None
         self._state, self._problem = STARTING, ""
         self._reindex = config.reindex
@@ -102,7 +104,7 @@ class Replica:
 
     def _serve(self, spool: Spool | None) -> None:
         config = self.config
-        membership = Membership(config, self._etcd, self._cells, self.peers, spool, self._wake)
+        membership = Membership(config, self._etcd, self.cells, self.peers, spool, self._wake)
         self._state, self._membership = STARTING, membership
         with ExitStack() as stack:
             stack.callback(setattr, self, "_membership", None)
@@ -112,22 +114,27 @@ class Replica:
                 embedder=config.embedder,
                 qdrant_url=config.qdrant_url,
                 reindex=self._reindex,
+                purge_after_s=config.purge_after_s,
                 role=membership,
             )
             stack.callback(node.close)
             self._reindex, self._problem = False, ""
             checkpoints.remove_leftovers(node.folder)
             self.peers.poll()  # the first write needs the cell's time
-            duties = Duties(config, node, membership, self._etcd, self._cells, self.peers)
+            duties = Duties(config, node, membership, self._etcd, self.cells, self.peers)
             stack.callback(duties.close)
             stack.callback(node.log.close)  # which ends whatever the duties and callers wait for
             stack.callback(duties.stop)
             duties.start()
             membership.started()
-            self.running = Running(node, duties)
+            assert membership.log
+            purge = CellPurge(config, node, membership.log, self._etcd, self.cells, self.peers)
+            node.purger.start(purge.begin)
+            stack.callback(node.purger.stop)
+            self.running = Running(node, duties, purge)
             stack.callback(setattr, self, "running", None)
             self._wake.wait()
-            if membership.log and membership.log.halted:
+            if membership.log.halted:
                 raise membership.log.halted
 
     def restore(self, source: str) -> None:
@@ -158,7 +165,7 @@ class Replica:
         sources = [self.peers.directory[n] for n in self.peers.up() if n != self.config.name]
         if not (self._restore_from or sources):
             raise Unavailable("no other replica of the cell is up")
-        channel = self._cells.link(self._restore_from or random.choice(sources)).channel
+        channel = self.cells.link(self._restore_from or random.choice(sources)).channel
         checkpoints.remove_leftovers(folder)
         # The spool starts first, so it reaches back to before the checkpoint.
         spool = Spool(Reader(self._etcd, founded), folder.path)
@@ -190,7 +197,7 @@ class Replica:
                 follower.position.index,
             )
         if running and (cell := running.node.machine.cell):
-            node, duties = running
+            node, duties, _ = running
             status.state, status.problem = duties.state, duties.problem
             status.durable_index, status.durable_revision = duties.durable
             status.leader, status.term = self.peers.name_of(duties.leader_id), duties.term
@@ -203,7 +210,7 @@ class Replica:
     def close(self) -> None:
         self._closing = True
         self._wake.set()
-        self._cells.close()
+        self.cells.close()
         if self._thread.is_alive():
             self._thread.join()
         self.peers.close()

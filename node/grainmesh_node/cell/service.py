@@ -12,9 +12,11 @@ from grainmesh_api import messages
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_api.v1.service_pb2 import PurgeRequest, PurgeResponse
 from grainmesh_node.cell import checkpoints, mover, proposals
 from grainmesh_node.cell.duties import stored_catalog
 from grainmesh_node.cell.replica import Replica
+from grainmesh_node.purge import polls
 from grainmesh_node.rpc.service import NodeService
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Place
@@ -41,6 +43,8 @@ class ReplicaService:
             "ReadMove": (pb.ReadMoveRequest, self._read_move),
             "Restore": (pb.RestoreRequest, self._restore),
             "RemoveReplica": (pb.RemoveReplicaRequest, self._remove_replica),
+            "PurgeReplica": (pb.PurgeReplicaRequest, self._purge_replica),
+            "Purge": (PurgeRequest, self._purge),
         }
 
     def invoke(self, method: str, request: bytes) -> bytes:
@@ -105,3 +109,13 @@ class ReplicaService:
         self._replica.require_running()
         self._replica.peers.remove(request.name)
         return pb.RemoveReplicaResponse()
+
+    def _purge_replica(self, request: pb.PurgeReplicaRequest) -> Message:
+        return self._replica.require_running().purge.answer(request)
+
+    def _purge(self, request: PurgeRequest) -> Message:
+        """Any node answers for the whole cluster."""
+        replica = self._replica
+        replica.require_running()
+        token = polls.of_cluster(replica.cells, replica.peers.now_ms, request.token)
+        return PurgeResponse(token=token)

@@ -48,7 +48,7 @@ class Link:
 
 
 def _another_may_answer(method: str, error: Error) -> bool:
-    if error.reason in ("ERR_WRONG_CELL", "ERR_ADOPTING"):
+    if error.reason in ("ERR_WRONG_CELL", "ERR_ADOPTING", "ERR_AWAY", "ERR_PURGE"):
         return False
     # Only the replica that embeds a namespace knows that it cannot. The others would wait for it.
     if (method, error.reason) == ("Flush", "ERR_EMBEDDER"):

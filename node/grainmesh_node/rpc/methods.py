@@ -283,6 +283,11 @@ METHODS: dict[str, Method] = {
         lambda request: calls.ListNamespaces(request.page_token),
         _namespaces_reply,
     ),
+    "Purge": Method(
+        pb.PurgeRequest,
+        lambda request: calls.Purge(request.token),
+        lambda _, token: pb.PurgeResponse(token=token),
+    ),
     "Describe": Method(
         pb.DescribeRequest, lambda _: calls.Describe(), _same_fields(pb.DescribeResponse)
     ),

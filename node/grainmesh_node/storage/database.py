@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,13 @@ from grainmesh_api import turns
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MIB
 from grainmesh_node.clock import wall_ms
+from grainmesh_node.storage import keys
 from grainmesh_node.storage.cache import Cache
+from grainmesh_node.storage.folder import sync_folder
 
 Writes = Mapping[bytes, bytes | None]  # None deletes
+
+_TABLES_A_COMPACTION = 16  # about 1 GiB
 
 
 def _options() -> rocksdict.Options:
@@ -118,6 +123,7 @@ class Database:
             self._rocks: Any = rocksdict.Rdict(str(path), _options())
         except Exception as error:
             raise Unavailable(f"cannot open {path}: {error}", reason="ERR_STORAGE") from None
+        self._path = path
         self.cache = Cache()
         self._lock = threading.Lock()
         self.applying = threading.Lock()  # whoever holds this keeps new entries out
@@ -181,6 +187,47 @@ class Database:
         """A copy made of hard links. Making it holds the GIL, so the slow flush comes first."""
         self._rocks.flush(True)
         rocksdict.Checkpoint(self._rocks).create_checkpoint(str(path))
+
+    def scrub(self, wait_until: Callable[[Callable[[], bool]], None]) -> None:
+        """Returns once no file has a value that was deleted or overwritten before the call."""
+        rocks = self._rocks
+        # This write tells earlier snapshots from later ones, and gives the flush a log to retire.
+        self.write({keys.SCRUBBING: None})
+        written = rocks.latest_sequence_number()
+        oldest = "rocksdb.oldest-snapshot-sequence"  # 0 without any
+        wait_until(lambda: not 0 < rocks.property_int_value(oldest) < written)
+        logs = self._files("*.log")
+        rocks.flush(True)
+        tables = self._live_tables()
+
+        options = rocksdict.CompactOptions()
+        options.set_bottommost_level_compaction(
+            rocksdict.BottommostLevelCompaction.force_optimized()
+        )
+        bounds = sorted(tables.values())[_TABLES_A_COMPACTION::_TABLES_A_COMPACTION]
+        for start, end in pairwise([None, *bounds, None]):
+            wait_until(lambda: True)  # a compaction cannot be interrupted
+            rocks.compact_range(start, end, options)
+        if tables.keys() & self._live_tables().keys():  # compact_range reports no failure
+            cause = f"RocksDB could not rewrite its files; see {self._path / 'LOG'}"
+            raise Unavailable(cause, reason="ERR_STORAGE")
+
+        # An iterator keeps the files that it was opened on.
+        retired = logs | self._files("*.sst")
+
+        def are_deleted() -> bool:
+            retired.intersection_update(self._files("*") - self._live_tables().keys())
+            return not retired
+
+        wait_until(are_deleted)
+        sync_folder(self._path)
+
+    def _files(self, pattern: str) -> set[str]:
+        return {path.name for path in self._path.glob(pattern)}
+
+    def _live_tables(self) -> dict[str, bytes]:
+        """Each one's first key, by the name of its file."""
+        return {Path(table["name"]).name: table["start_key"] for table in self._rocks.live_files()}
 
     def publish(self) -> None:
         hidden, self._hidden = self._hidden, None

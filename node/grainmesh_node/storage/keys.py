@@ -48,6 +48,9 @@ LOG_NOTES = LOCAL + b"log/"
 REPLICA_ID = LOCAL + b"id"
 DUE = LOCAL + b"due/"  # namespace -> when its first timer is due
 LAST_ERASURE = LOCAL + b"erasure"  # -> index of the last entry that erased or swept anything
+PURGED = LOCAL + b"purged"  # -> index of the last erasure whose bytes have left the folder
+UNPURGED_SINCE = LOCAL + b"unpurged"  # -> a time that is not after that of the next one
+SCRUBBING = LOCAL + b"scrubbing"  # only ever deleted
 TOUCHED = LOCAL + b"touched/"  # log index -> what the entry changed, for the views
 TOUCHED_TRIMMED = LOCAL + b"trimmed"
 

@@ -17,10 +17,11 @@ def damaged_files(folder: Path) -> list[str]:
             segment["segment_id"].replace("-", ""): (segment["deletes"] or {}).get("opstamp")
             for segment in segments
         }
+        paths = list(folder.iterdir())
     except (OSError, ValueError, LookupError, TypeError):
         return ["meta.json"]
     damaged = []
-    for path in folder.iterdir():
+    for path in paths:
         segment, _, kind = path.name.partition(".")
         if segment in wanted and (path.suffix != ".del" or kind == f"{wanted[segment]}.del"):
             with suppress(FileNotFoundError):  # merged away meanwhile

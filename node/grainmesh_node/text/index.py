@@ -5,9 +5,10 @@ from the moment that it is acknowledged.
 """
 
 import logging
+import shutil
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -64,6 +65,10 @@ class TextIndex:
         self._tails: dict[str, _Tail] = {}
         self._tail_bytes = 0
         self._during_commit: list[_Update] | None = None
+        self._during_scrub: list[_Update] | None = None
+        self._committing = threading.Lock()
+        self._aside = folder.with_name(f"{folder.name}.scrub")
+        shutil.rmtree(self._aside, ignore_errors=True)
         self._hurry = self._closing = False
         self.failure: Exception | None = None
         with database.read() as snapshot:
@@ -86,7 +91,7 @@ class TextIndex:
             self._segments = Segments(folder, fresh=True)
         try:
             for namespace, change in _changes_since(snapshot, reached):
-                self._write(_update(namespace, change))
+                _write(self._segments, _update(namespace, change))
             self._segments.commit(touched.bookmark(snapshot, analysis.VERSION, self._index))
         except BaseException:
             self._segments.close()
@@ -132,23 +137,19 @@ class TextIndex:
             if doc:
                 tail.documents[seq] = doc
                 self._tail_bytes += len(doc.terms) + 200
+        if self._during_scrub is not None:
+            self._during_scrub += updates
         if self._during_commit is None:
             for update in updates:
-                self._write(update)
+                _write(self._segments, update)
         else:
             self._during_commit += updates
-
-    def _write(self, update: _Update) -> None:
-        namespace, seq, doc, new = update
-        if not new:
-            self._segments.delete(seq, tenants_of(namespace, with_superseded=True))
-        if doc:
-            self._segments.add(doc)
 
     def _run(self) -> None:
         try:
             while self._await_work():
-                self._commit()
+                with self._committing:
+                    self._commit()
         except Exception as error:
             with self._lock:
                 self._fail(error)
@@ -168,27 +169,102 @@ class TextIndex:
                 seen = self._index
                 if self._lock.wait_for(self._is_urgent, _COMMIT_AFTER_S):
                     break
-            return self._index != self.durable_index and not self.failure
+            finished = self._closing and self._index == self.durable_index
+            return not (finished or self.failure)
 
     def _is_urgent(self) -> bool:
         return self._closing or self._hurry or self._tail_bytes > _COMMIT_AT_BYTES
 
-    def _commit(self) -> None:
+    def _commit(self, successor: Segments | None = None) -> None:
         with self._lock:
             self._read_changes()
             if self.failure:
                 return
             index, self._during_commit, self._hurry = self._index, [], False
             growth = _growth(self._tails)
-        self._segments.commit(touched.bookmark(self._database, analysis.VERSION, index))
+            missed = self._during_scrub or []
+            if successor:
+                self._during_scrub = None
+        bookmark = touched.bookmark(self._database, analysis.VERSION, index)
+        if successor:
+            for update in missed:
+                _write(successor, update)
+            self._replace_segments(successor, bookmark)
+        else:
+            self._segments.commit(bookmark)
         searcher = self._segments.searcher()
         with self._lock:
             later, self._during_commit = self._during_commit, None
             searcher.carry_sizes(self._searcher, growth)
             self._searcher, self.durable_index = searcher, index
             self._tails, self._tail_bytes = {}, 0
+            noted, self._during_scrub = self._during_scrub, None  # which has these already
             self._take(later)
+            self._during_scrub = noted
             self._lock.notify_all()
+
+    def _replace_segments(self, successor: Segments, bookmark: bytes) -> None:
+        """Searches go on in the old files, which stay mapped. A crash here means a rebuild."""
+        successor.commit(bookmark)
+        successor.close()
+        self._segments.close()
+        self._folder.rename(self._aside / "old")
+        (self._aside / "new").rename(self._folder)
+        self._segments = Segments(self._folder, fresh=False)
+
+    def scrub(self, go_on: Callable[[], object]) -> None:
+        """Builds the index again beside the one in use, and swaps them.
+
+        A deleted document's terms stay until its segment is merged, and tantivy's bindings cannot
+        ask for a merge. `go_on` is called now and then, and raises to end the work.
+        """
+        self._aside.mkdir(exist_ok=True)
+        successor = Segments(self._aside / "new", fresh=True)
+        try:
+            self._fill(successor, go_on)
+            with self._committing:
+                try:
+                    self._commit(successor)
+                except Exception as error:
+                    with self._lock:
+                        self._fail(error)
+            self._check_running()
+            shutil.rmtree(self._aside)
+        finally:
+            with self._lock:
+                self._during_scrub = None
+            successor.close()
+            shutil.rmtree(self._aside, ignore_errors=True)
+
+    def _fill(self, successor: Segments, go_on: Callable[[], object]) -> None:
+        self._take_missed()
+        changed: set[tuple[str, int]] = set()  # since then, so the snapshot's version is not wanted
+        with self._database.read() as snapshot:
+            stored = iter(in_turns(_changes_since(snapshot, None)))
+            while step := list(islice(stored, _READ_TOGETHER)):
+                go_on()
+                for update in self._take_missed():
+                    changed.add(update[:2])
+                    _write(successor, update)
+                for namespace, change in step:
+                    if change.payload is not None and (namespace, change.seq) not in changed:
+                        _write(successor, _update(namespace, change))
+        # The slow part of a commit, and its merges, while the index in use still commits.
+        successor.commit(b"")
+        successor.close()
+
+    def _take_missed(self) -> list[_Update]:
+        """The updates since the last call."""
+        with self._lock:
+            self._read_changes()
+            self._check_running()
+            missed, self._during_scrub = self._during_scrub, []
+        return missed or []
+
+    def _check_running(self) -> None:
+        if self.failure:
+            cause = f"the keyword index stopped ({self.failure}); open the store again"
+            raise Unavailable(cause, reason="ERR_STORAGE")
 
     def search(
         self,
@@ -247,9 +323,11 @@ class TextIndex:
         """What is wrong with the index as a whole."""
         if self.failure:
             return [f"the keyword index stopped: {self.failure}"]
-        return [
-            f"the keyword index's file {name} is damaged" for name in damaged_files(self._folder)
-        ]
+        damaged = damaged_files(self._folder)
+        if damaged:
+            with self._committing:  # a scrub may have been swapping the folder
+                damaged = damaged_files(self._folder)
+        return [f"the keyword index's file {name} is damaged" for name in damaged]
 
     def seqs(self, namespace: str, current: bool) -> set[int]:
         """Every grain that the index has under that standing."""
@@ -263,9 +341,7 @@ class TextIndex:
         with self._lock:
             if self._unread:
                 self._read_changes()
-            if self.failure:
-                cause = f"the keyword index stopped ({self.failure}); open the store again"
-                raise Unavailable(cause, reason="ERR_STORAGE")
+            self._check_running()
             tail = self._tails.get(namespace)
             if tail is None:
                 return self._searcher, [], []
@@ -281,6 +357,14 @@ class TextIndex:
             self._lock.notify_all()
         self._committer.join()
         self._segments.close()
+
+
+def _write(segments: Segments, update: _Update) -> None:
+    namespace, seq, doc, new = update
+    if not new:
+        segments.delete(seq, tenants_of(namespace, with_superseded=True))
+    if doc:
+        segments.add(doc)
 
 
 def _growth(tails: dict[str, _Tail]) -> dict[str, tuple[int, int] | None]:

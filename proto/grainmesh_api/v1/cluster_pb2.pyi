@@ -662,3 +662,89 @@ class RemoveReplicaResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RemoveReplicaResponse: _TypeAlias = RemoveReplicaResponse  # noqa: Y015
+
+@_typing.final
+class PurgeReplicaRequest(_message.Message):
+    """The request of PurgeReplica."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ERASURE_FIELD_NUMBER: _builtins.int
+    ASKED_MS_FIELD_NUMBER: _builtins.int
+    erasure: _builtins.int
+    """The log index of the last erasure to purge. 0 only asks."""
+    asked_ms: _builtins.int
+    """When that was the cell's last erasure, in epoch milliseconds."""
+    def __init__(
+        self,
+        *,
+        erasure: _builtins.int = ...,
+        asked_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_ms", b"asked_ms", "erasure", b"erasure"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PurgeReplicaRequest: _TypeAlias = PurgeReplicaRequest  # noqa: Y015
+
+@_typing.final
+class PurgeReplicaResponse(_message.Message):
+    """The reply of PurgeReplica, as of a read barrier."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ReplicasEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    LAST_ERASURE_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    SCRUBBED_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    REPLICAS_FIELD_NUMBER: _builtins.int
+    last_erasure: _builtins.int
+    """The log index of the cell's last erasure."""
+    done: _builtins.bool
+    """The replica has purged all that was asked for."""
+    scrubbed: _builtins.bool
+    """Its folder is clean of that, though it may still wait for its peers to say the same."""
+    problem: _builtins.str
+    """Why an attempt failed that began after `asked_ms`."""
+    @_builtins.property
+    def replicas(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The address of each node of the cell, by name. It is empty for a member that has no node."""
+
+    def __init__(
+        self,
+        *,
+        last_erasure: _builtins.int = ...,
+        done: _builtins.bool = ...,
+        scrubbed: _builtins.bool = ...,
+        problem: _builtins.str = ...,
+        replicas: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "last_erasure", b"last_erasure", "problem", b"problem", "replicas", b"replicas", "scrubbed", b"scrubbed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PurgeReplicaResponse: _TypeAlias = PurgeReplicaResponse  # noqa: Y015

@@ -75,6 +75,11 @@ class ClusterServiceStub:
                 request_serializer=grainmesh__api_dot_v1_dot_cluster__pb2.RemoveReplicaRequest.SerializeToString,
                 response_deserializer=grainmesh__api_dot_v1_dot_cluster__pb2.RemoveReplicaResponse.FromString,
                 _registered_method=True)
+        self.PurgeReplica = channel.unary_unary(
+                '/grainmesh.v1.ClusterService/PurgeReplica',
+                request_serializer=grainmesh__api_dot_v1_dot_cluster__pb2.PurgeReplicaRequest.SerializeToString,
+                response_deserializer=grainmesh__api_dot_v1_dot_cluster__pb2.PurgeReplicaResponse.FromString,
+                _registered_method=True)
 
 
 class ClusterServiceServicer:
@@ -137,6 +142,13 @@ class ClusterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PurgeReplica(self, request, context):
+        """Has this replica purge its folder up to an erasure, and tells how far it has come.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ClusterServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -179,6 +191,11 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     servicer.RemoveReplica,
                     request_deserializer=grainmesh__api_dot_v1_dot_cluster__pb2.RemoveReplicaRequest.FromString,
                     response_serializer=grainmesh__api_dot_v1_dot_cluster__pb2.RemoveReplicaResponse.SerializeToString,
+            ),
+            'PurgeReplica': grpc.unary_unary_rpc_method_handler(
+                    servicer.PurgeReplica,
+                    request_deserializer=grainmesh__api_dot_v1_dot_cluster__pb2.PurgeReplicaRequest.FromString,
+                    response_serializer=grainmesh__api_dot_v1_dot_cluster__pb2.PurgeReplicaResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -398,6 +415,33 @@ class ClusterService:
             '/grainmesh.v1.ClusterService/RemoveReplica',
             grainmesh__api_dot_v1_dot_cluster__pb2.RemoveReplicaRequest.SerializeToString,
             grainmesh__api_dot_v1_dot_cluster__pb2.RemoveReplicaResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PurgeReplica(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/grainmesh.v1.ClusterService/PurgeReplica',
+            grainmesh__api_dot_v1_dot_cluster__pb2.PurgeReplicaRequest.SerializeToString,
+            grainmesh__api_dot_v1_dot_cluster__pb2.PurgeReplicaResponse.FromString,
             options,
             channel_credentials,
             insecure,

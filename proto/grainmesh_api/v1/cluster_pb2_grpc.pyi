@@ -51,6 +51,8 @@ class ClusterServiceStub:
     """Makes this replica drop its data and fetch a peer's."""
     RemoveReplica: _grpc.UnaryUnaryMultiCallable[_cluster_pb2.RemoveReplicaRequest, _cluster_pb2.RemoveReplicaResponse]
     """Takes another replica out of this cell."""
+    PurgeReplica: _grpc.UnaryUnaryMultiCallable[_cluster_pb2.PurgeReplicaRequest, _cluster_pb2.PurgeReplicaResponse]
+    """Has this replica purge its folder up to an erasure, and tells how far it has come."""
 
 @_typing.type_check_only
 class ClusterServiceAsyncStub(ClusterServiceStub):
@@ -73,6 +75,8 @@ class ClusterServiceAsyncStub(ClusterServiceStub):
     """Makes this replica drop its data and fetch a peer's."""
     RemoveReplica: _aio.UnaryUnaryMultiCallable[_cluster_pb2.RemoveReplicaRequest, _cluster_pb2.RemoveReplicaResponse]  # type: ignore[assignment]
     """Takes another replica out of this cell."""
+    PurgeReplica: _aio.UnaryUnaryMultiCallable[_cluster_pb2.PurgeReplicaRequest, _cluster_pb2.PurgeReplicaResponse]  # type: ignore[assignment]
+    """Has this replica purge its folder up to an erasure, and tells how far it has come."""
 
 class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Served by nodes. A router serves only GetCatalog."""
@@ -140,5 +144,13 @@ class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_cluster_pb2.RemoveReplicaResponse, _abc.Awaitable[_cluster_pb2.RemoveReplicaResponse]]:
         """Takes another replica out of this cell."""
+
+    @_abc_1.abstractmethod
+    def PurgeReplica(
+        self,
+        request: _cluster_pb2.PurgeReplicaRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cluster_pb2.PurgeReplicaResponse, _abc.Awaitable[_cluster_pb2.PurgeReplicaResponse]]:
+        """Has this replica purge its folder up to an erasure, and tells how far it has come."""
 
 def add_ClusterServiceServicer_to_server(servicer: ClusterServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -115,6 +115,11 @@ class MemoryServiceStub:
                 request_serializer=grainmesh__api_dot_v1_dot_service__pb2.DescribeRequest.SerializeToString,
                 response_deserializer=grainmesh__api_dot_v1_dot_service__pb2.DescribeResponse.FromString,
                 _registered_method=True)
+        self.Purge = channel.unary_unary(
+                '/grainmesh.v1.MemoryService/Purge',
+                request_serializer=grainmesh__api_dot_v1_dot_service__pb2.PurgeRequest.SerializeToString,
+                response_deserializer=grainmesh__api_dot_v1_dot_service__pb2.PurgeResponse.FromString,
+                _registered_method=True)
         self.Export = channel.unary_unary(
                 '/grainmesh.v1.MemoryService/Export',
                 request_serializer=grainmesh__api_dot_v1_dot_service__pb2.ExportRequest.SerializeToString,
@@ -250,6 +255,14 @@ class MemoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Purge(self, request, context):
+        """Removes the bytes of all that was forgotten or erased before the first call, from every
+        replica. Call it until the token is empty. UNAVAILABLE names a replica that is away.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Export(self, request, context):
         """Lists all that a namespace holds, in the order in which it was written.
         """
@@ -353,6 +366,11 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.Describe,
                     request_deserializer=grainmesh__api_dot_v1_dot_service__pb2.DescribeRequest.FromString,
                     response_serializer=grainmesh__api_dot_v1_dot_service__pb2.DescribeResponse.SerializeToString,
+            ),
+            'Purge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Purge,
+                    request_deserializer=grainmesh__api_dot_v1_dot_service__pb2.PurgeRequest.FromString,
+                    response_serializer=grainmesh__api_dot_v1_dot_service__pb2.PurgeResponse.SerializeToString,
             ),
             'Export': grpc.unary_unary_rpc_method_handler(
                     servicer.Export,
@@ -803,6 +821,33 @@ class MemoryService:
             '/grainmesh.v1.MemoryService/Describe',
             grainmesh__api_dot_v1_dot_service__pb2.DescribeRequest.SerializeToString,
             grainmesh__api_dot_v1_dot_service__pb2.DescribeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Purge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/grainmesh.v1.MemoryService/Purge',
+            grainmesh__api_dot_v1_dot_service__pb2.PurgeRequest.SerializeToString,
+            grainmesh__api_dot_v1_dot_service__pb2.PurgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -79,6 +79,10 @@ class MemoryServiceStub:
     """Lists namespaces with their counts."""
     Describe: _grpc.UnaryUnaryMultiCallable[_service_pb2.DescribeRequest, _service_pb2.DescribeResponse]
     """Tells which embedding model the store uses."""
+    Purge: _grpc.UnaryUnaryMultiCallable[_service_pb2.PurgeRequest, _service_pb2.PurgeResponse]
+    """Removes the bytes of all that was forgotten or erased before the first call, from every
+    replica. Call it until the token is empty. UNAVAILABLE names a replica that is away.
+    """
     Export: _grpc.UnaryUnaryMultiCallable[_service_pb2.ExportRequest, _service_pb2.ExportResponse]
     """Lists all that a namespace holds, in the order in which it was written."""
     Import: _grpc.UnaryUnaryMultiCallable[_service_pb2.ImportRequest, _service_pb2.ImportResponse]
@@ -127,6 +131,10 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     """Lists namespaces with their counts."""
     Describe: _aio.UnaryUnaryMultiCallable[_service_pb2.DescribeRequest, _service_pb2.DescribeResponse]  # type: ignore[assignment]
     """Tells which embedding model the store uses."""
+    Purge: _aio.UnaryUnaryMultiCallable[_service_pb2.PurgeRequest, _service_pb2.PurgeResponse]  # type: ignore[assignment]
+    """Removes the bytes of all that was forgotten or erased before the first call, from every
+    replica. Call it until the token is empty. UNAVAILABLE names a replica that is away.
+    """
     Export: _aio.UnaryUnaryMultiCallable[_service_pb2.ExportRequest, _service_pb2.ExportResponse]  # type: ignore[assignment]
     """Lists all that a namespace holds, in the order in which it was written."""
     Import: _aio.UnaryUnaryMultiCallable[_service_pb2.ImportRequest, _service_pb2.ImportResponse]  # type: ignore[assignment]
@@ -268,6 +276,16 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.DescribeResponse, _abc.Awaitable[_service_pb2.DescribeResponse]]:
         """Tells which embedding model the store uses."""
+
+    @_abc_1.abstractmethod
+    def Purge(
+        self,
+        request: _service_pb2.PurgeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.PurgeResponse, _abc.Awaitable[_service_pb2.PurgeResponse]]:
+        """Removes the bytes of all that was forgotten or erased before the first call, from every
+        replica. Call it until the token is empty. UNAVAILABLE names a replica that is away.
+        """
 
     @_abc_1.abstractmethod
     def Export(

@@ -24,6 +24,7 @@ COMMANDS = {
     "history": "grainmesh.cli.reads:history",
     "supersede": "grainmesh.cli.writes:supersede",
     "forget": "grainmesh.cli.writes:forget",
+    "purge": "grainmesh.cli.purge:purge",
     "namespaces": "grainmesh.cli.reads:namespaces",
     "import": "grainmesh.cli.transfers:import_",
     "export": "grainmesh.cli.transfers:export",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from grainmesh.cli.cluster_access import cells_of, folder_of
-from grainmesh.cli.daemons import host_option, idle, port_option, until_stopped
+from grainmesh.cli.daemons import host_option, idle, port_option, purge_after_option, until_stopped
 from grainmesh.cli.options import (
     Store,
     embedder_option,
@@ -46,6 +46,7 @@ def cluster() -> None:
 @qdrant_option
 @reindex_option
 @window_option
+@purge_after_option
 def up(
     data: str,
     cells: int | None,
@@ -56,12 +57,13 @@ def up(
     qdrant_url: str | None,
     reindex: bool,
     window_mib: float,
+    purge_after_s: float,
 ) -> None:
     """Run a whole cluster on this machine until stopped."""
     with until_stopped():
         from grainmesh_router.local.cluster import LocalCluster, Options
 
-        given = {"qdrant-url": qdrant_url, "log-window": window_mib}
+        given = {"qdrant-url": qdrant_url, "log-window": window_mib, "purge-after": purge_after_s}
         arguments = [f"--{name}={value}" for name, value in given.items() if value is not None]
         options = Options(
             cells, replicas, host, port, arguments + ["--reindex"] * reindex, embedder

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 
 import click
 
+from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
+
 _SIGNAL_POLL_S = 0.2
 
 host_option = click.option(
@@ -23,6 +25,15 @@ max_calls_option = click.option(
     default=256,
     show_default=True,
     help="Calls in progress, past which more get RESOURCE_EXHAUSTED.",
+)
+purge_after_option = click.option(
+    "--purge-after",
+    "purge_after_s",
+    metavar="SECONDS",
+    type=click.FloatRange(0),
+    default=DEFAULT_PURGE_AFTER_S,
+    show_default=True,
+    help="How long after an erasure a purge begins by itself; inf for never.",
 )
 
 

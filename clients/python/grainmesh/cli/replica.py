@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grainmesh.cli.daemons import idle, max_calls_option, until_stopped
+from grainmesh.cli.daemons import idle, max_calls_option, purge_after_option, until_stopped
 from grainmesh.cli.options import Command, embedder_option, folder_option, qdrant_option
 from grainmesh.cli.text import say
 
@@ -73,6 +73,7 @@ def _with_replica(command: Command) -> Command:
 @qdrant_option
 @reindex_option
 @window_option
+@purge_after_option
 @max_calls_option
 @click.option(
     "--recover",
@@ -86,6 +87,7 @@ def node(
     qdrant_url: str | None,
     reindex: bool,
     window_mib: float,
+    purge_after_s: float,
     max_calls: int,
     recover: bool,
 ) -> None:
@@ -106,6 +108,7 @@ def node(
             qdrant_url=qdrant_url,
             reindex=reindex,
             log_window_bytes=int(window_mib * 2**20),
+            purge_after_s=purge_after_s,
         )
         with serve_replica(config, max_calls) as replica:
             say(f"listening on {config.listen or config.address}")

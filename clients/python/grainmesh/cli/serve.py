@@ -2,7 +2,14 @@
 
 import click
 
-from grainmesh.cli.daemons import host_option, idle, max_calls_option, port_option, until_stopped
+from grainmesh.cli.daemons import (
+    host_option,
+    idle,
+    max_calls_option,
+    port_option,
+    purge_after_option,
+    until_stopped,
+)
 from grainmesh.cli.options import embedder_option, folder_option, qdrant_option
 from grainmesh.cli.text import say
 
@@ -13,13 +20,26 @@ from grainmesh.cli.text import say
 @port_option
 @embedder_option
 @qdrant_option
-def serve(data: str, host: str, port: int, embedder: str | None, qdrant_url: str | None) -> None:
+@purge_after_option
+def serve(
+    data: str,
+    host: str,
+    port: int,
+    embedder: str | None,
+    qdrant_url: str | None,
+    purge_after_s: float,
+) -> None:
     """Serve a data folder over gRPC until stopped."""
     with until_stopped():
         from grainmesh_router import standalone
 
         with standalone.serve(
-            data, host=host, port=port, embedder=embedder, qdrant_url=qdrant_url
+            data,
+            host=host,
+            port=port,
+            embedder=embedder,
+            qdrant_url=qdrant_url,
+            purge_after=purge_after_s,
         ) as address:
             say(f"listening on {address}")
             idle()

@@ -182,6 +182,14 @@ def _list_namespaces(call: calls.ListNamespaces) -> Encoded:
     return "ListNamespaces", pb.ListNamespacesRequest(page_token=call.page_token), read
 
 
+def _purge(call: calls.Purge) -> Encoded:
+    return (
+        "Purge",
+        pb.PurgeRequest(token=call.token),
+        lambda reply: pb.PurgeResponse.FromString(reply).token,
+    )
+
+
 def _describe(_: calls.Describe) -> Encoded:
     return "Describe", pb.DescribeRequest(), _fields(calls.Description, pb.DescribeResponse)
 
@@ -200,5 +208,6 @@ _ENCODERS: dict[type, Callable[[Any], tuple[str, Any, Callable[[bytes], Any]]]] 
     calls.Flush: _flush,
     calls.Export: _export,
     calls.ListNamespaces: _list_namespaces,
+    calls.Purge: _purge,
     calls.Describe: _describe,
 }
