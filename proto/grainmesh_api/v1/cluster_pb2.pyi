@@ -290,6 +290,7 @@ class GetStatusResponse(_message.Message):
     EMBEDS_FIELD_NUMBER: _builtins.int
     RESTORES_FIELD_NUMBER: _builtins.int
     VOTERS_FIELD_NUMBER: _builtins.int
+    WITNESSED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The replica's name."""
     cluster: _builtins.str
@@ -340,6 +341,10 @@ class GetStatusResponse(_message.Message):
     def voters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the etcd members that vote."""
 
+    @_builtins.property
+    def witnessed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """A digest of each recent election, membership and slot move that it saw for itself."""
+
     def __init__(
         self,
         *,
@@ -366,10 +371,11 @@ class GetStatusResponse(_message.Message):
         embeds: _builtins.bool = ...,
         restores: _builtins.int = ...,
         voters: _abc.Iterable[_builtins.str] | None = ...,
+        witnessed: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms", "witnessed", b"witnessed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
