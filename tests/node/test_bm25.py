@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from grainmesh_node.text import index
+from grainmesh_node.text import index, postings, resident
 from tests.support.grains import item
-from tests.support.nodes import opened
+from tests.support.nodes import opened, wait_until
 
 WORDS = [f"w{number}" for number in range(12)]
 QUERY = WORDS[:3]
@@ -16,6 +16,13 @@ QUERY = WORDS[:3]
 @pytest.fixture(autouse=True)
 def commit_only_on_close(monkeypatch):
     monkeypatch.setattr(index, "_COMMIT_AFTER_S", 3600)
+
+
+@pytest.fixture(autouse=True, params=["in memory", "by tantivy"])
+def searched(request, monkeypatch):
+    if request.param == "by tantivy":
+        monkeypatch.setattr(resident, "BUDGET_BYTES", 0)
+    return request.param
 
 
 def textbook(documents):
@@ -67,4 +74,25 @@ def test_scores_ignore_other_namespaces_and_removed_grains(tmp_path):
         documents[db.supersede(old, {"content": "w1 w2"})] = ["w1", "w2"]
         assert scores(db) == textbook(documents)
     with opened(tmp_path) as (db, _):
+        assert scores(db) == textbook(documents)
+
+
+def test_a_namespace_in_use_is_loaded_beside_writes_and_dropped_when_it_grows(
+    tmp_path, monkeypatch, searched
+):
+    pick = random.Random(3).choices
+    with opened(tmp_path) as (db, _):
+        documents = fill(db, pick)
+    with opened(tmp_path) as (db, node):
+        held = node.views.texts._resident._held
+        for _ in range(20):
+            assert scores(db) == textbook(documents)
+            documents |= fill(db, pick, 2)
+            db.forget(gone := next(iter(documents)))
+            del documents[gone]
+        wait_until(lambda: ("default" in held) == (searched == "in memory"))
+        assert scores(db) == textbook(documents)
+        monkeypatch.setattr(postings, "MAX_DOCUMENTS", 100)
+        documents |= fill(db, pick, 60)
+        assert "default" not in held
         assert scores(db) == textbook(documents)

@@ -26,10 +26,13 @@ from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
 from grainmesh_node.text.checksums import damaged_files
 from grainmesh_node.text.forms import keyword_text
+from grainmesh_node.text.postings import MAX_DOCUMENTS, MAX_TERMS
+from grainmesh_node.text.resident import Resident
 from grainmesh_node.text.segments import (
     Document,
     Searcher,
     Segments,
+    Update,
     document,
     gain,
     idf,
@@ -44,8 +47,6 @@ _COMMIT_AT_BYTES = 8 * MIB
 _MAX_TAIL_BYTES = 64 * MIB
 _READ_TOGETHER = 32  # changes; analysed in a row, each takes half the time of one alone
 _SLOW_TAIL_DOCUMENTS = 200  # a search reads its namespace's whole tail
-
-_Update = tuple[str, int, Document | None, bool]  # namespace, seq, what it now is, is it new
 
 
 class _Tail:
@@ -64,11 +65,12 @@ class TextIndex:
         self._unread: list[tuple[str, TextChange]] = []  # a search first reads these into tails
         self._tails: dict[str, _Tail] = {}
         self._tail_bytes = 0
-        self._during_commit: list[_Update] | None = None
-        self._during_scrub: list[_Update] | None = None
+        self._during_commit: list[Update] | None = None
+        self._during_scrub: list[Update] | None = None
         self._committing = threading.Lock()
         self._aside = folder.with_name(f"{folder.name}.scrub")
         shutil.rmtree(self._aside, ignore_errors=True)
+        self._resident = Resident(self._read_namespace)
         self._hurry = self._closing = False
         self.failure: Exception | None = None
         with database.read() as snapshot:
@@ -120,15 +122,17 @@ class TextIndex:
             while self._tail_bytes > _MAX_TAIL_BYTES and not self.failure:
                 self._lock.wait()
 
-    def _read_changes(self, later: Sequence[_Update] = ()) -> None:
+    def _read_changes(self, later: Sequence[Update] = ()) -> None:
         unread, self._unread = self._unread, []
         try:
             if not self.failure:
-                self._take([*(_update(*change) for change in unread), *later])
+                updates = [*(_update(*change) for change in unread), *later]
+                self._resident.take(updates)
+                self._take(updates)
         except ValueError as error:
             self._fail(error)
 
-    def _take(self, updates: list[_Update]) -> None:
+    def _take(self, updates: list[Update]) -> None:
         for namespace, seq, doc, new in updates:
             tail = self._tails.get(namespace) or self._tails.setdefault(namespace, _Tail())
             if not new:
@@ -253,7 +257,7 @@ class TextIndex:
         successor.commit(b"")
         successor.close()
 
-    def _take_missed(self) -> list[_Update]:
+    def _take_missed(self) -> list[Update]:
         """The updates since the last call."""
         with self._lock:
             self._read_changes()
@@ -280,6 +284,10 @@ class TextIndex:
 
         Fewer than `limit` hits means that there are no more.
         """
+        with self._lock:
+            self._catch_up()
+        if postings := self._resident.get(namespace):
+            return postings.search(terms, limit, among, with_superseded)
         tenants = tenants_of(namespace, with_superseded)
         searcher, fresh, replaced = self._view(namespace, tenants)
         documents, length = len(fresh), sum([doc.length for doc in fresh])
@@ -288,6 +296,9 @@ class TextIndex:
             documents, length = documents + size[0], length + size[1]
         if not length:
             return [], 0.0
+        # Well within the limits, as superseded versions and later writes must fit too.
+        if 2 * documents <= MAX_DOCUMENTS and 2 * length <= MAX_TERMS:
+            self._resident.missed(namespace)
         mean_length, full_match = length / documents, 0.0
 
         scores: dict[int, float] = {}
@@ -296,10 +307,10 @@ class TextIndex:
             matching, committed, counted = 0, [], []
             for tenant in tenants:
                 spelled = spell(tenant, term)
-                if postings := searcher.postings(spelled):
-                    committed.append((spelled, postings))
+                if listed := searcher.postings(spelled):
+                    committed.append((spelled, listed))
                     stale = has_deletions or replaced
-                    matching += searcher.matching(spelled, replaced) if stale else postings
+                    matching += searcher.matching(spelled, replaced) if stale else listed
                 if fresh:
                     whole = spelled + " "
                     counted += [
@@ -307,7 +318,7 @@ class TextIndex:
                     ]
             rarity = idf(matching + len(counted), documents)
             full_match += rarity
-            weights += [(term, spelled, postings, rarity) for spelled, postings in committed]
+            weights += [(term, spelled, listed, rarity) for spelled, listed in committed]
             for doc, count in counted:
                 if among is None or doc.seq in among:
                     added = rarity * gain(count, doc.length, mean_length)
@@ -335,13 +346,21 @@ class TextIndex:
         searcher, fresh, replaced = self._view(namespace, [tenant])
         return searcher.seqs(tenant).difference(replaced).union(doc.seq for doc in fresh)
 
+    def _catch_up(self) -> None:
+        if self._unread:
+            self._read_changes()
+        self._check_running()
+
+    def _read_namespace(self, namespace: str) -> Iterator[Update]:
+        with self._database.read(namespace) as snapshot:
+            for found in in_turns(NamespaceReader(snapshot, namespace).records()):
+                yield _update(namespace, _change(*found, new=True))
+
     def _view(
         self, namespace: str, tenants: list[str]
     ) -> tuple[Searcher, list[Document], list[int]]:
         with self._lock:
-            if self._unread:
-                self._read_changes()
-            self._check_running()
+            self._catch_up()
             tail = self._tails.get(namespace)
             if tail is None:
                 return self._searcher, [], []
@@ -356,10 +375,11 @@ class TextIndex:
             self._closing = True
             self._lock.notify_all()
         self._committer.join()
+        self._resident.close()
         self._segments.close()
 
 
-def _write(segments: Segments, update: _Update) -> None:
+def _write(segments: Segments, update: Update) -> None:
     namespace, seq, doc, new = update
     if not new:
         segments.delete(seq, tenants_of(namespace, with_superseded=True))
@@ -377,31 +397,33 @@ def _growth(tails: dict[str, _Tail]) -> dict[str, tuple[int, int] | None]:
     return growth
 
 
-def _update(namespace: str, change: TextChange) -> _Update:
+def _update(namespace: str, change: TextChange) -> Update:
     seq = change.seq
     if change.payload is None:
         return namespace, seq, None, change.new
     terms = analysis.terms(keyword_text(change.code, change.payload))
-    return namespace, seq, document(seq, tenant_of(namespace, change.current), terms), change.new
+    tenant = tenant_of(namespace, change.current)
+    return namespace, seq, document(seq, tenant, change.current, terms), change.new
+
+
+def _change(seq: int, record: Record | None, new: bool) -> TextChange:
+    if record is None:
+        return TextChange(seq)
+    try:
+        checked_address(record)
+    except Error:  # the store still opens, so that `grainmesh verify` can name the grain
+        return TextChange(seq)
+    current = record.superseded_by is None
+    return TextChange(seq, record.blob[2], payload_of(record.blob), current, new)
 
 
 def _changes_since(snapshot: Snapshot, index: int | None) -> Iterator[tuple[str, TextChange]]:
     """What an index lacks that has reached `index`, or that is empty."""
-
-    def change(seq: int, record: Record | None) -> TextChange:
-        if record is None:
-            return TextChange(seq)
-        try:
-            checked_address(record)
-        except Error:  # the store still opens, so that `grainmesh verify` can name the grain
-            return TextChange(seq)
-        current = record.superseded_by is None
-        return TextChange(seq, record.blob[2], payload_of(record.blob), current, index is None)
-
     if index is None:
         for reader in namespaces(snapshot):
-            yield from ((reader.name, change(*found)) for found in reader.records())
+            yield from ((reader.name, _change(*found, new=True)) for found in reader.records())
     else:
         for touch in touched.since(snapshot, index):
             reader = NamespaceReader(snapshot, touch.namespace)
-            yield from ((reader.name, change(seq, reader.record(seq))) for seq in touch.texts)
+            for seq in touch.texts:
+                yield reader.name, _change(seq, reader.record(seq), new=False)

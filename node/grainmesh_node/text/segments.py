@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import zlib
+from array import array
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from heapq import heappushpop
@@ -63,8 +64,11 @@ def idf(matching: int, documents: int) -> float:
     return math.log(1 + (max(documents - matching, 0) + 0.5) / (matching + 0.5))
 
 
-def gain(count: int, length: int, mean_length: float) -> float:
-    """What a term that occurs `count` times adds to a document's score, before its idf."""
+def gain(count: Any, length: Any, mean_length: float) -> Any:
+    """What a term that occurs `count` times adds to a document's score, before its idf.
+
+    Counts and lengths are numbers, or arrays of them.
+    """
     return (K1 + 1) * count / (count + K1 * (1 - B + B * length / mean_length))
 
 
@@ -84,21 +88,27 @@ _LENGTH_CODES = {length: code for code, length in enumerate(_LENGTHS)}
 class Document(msgspec.Struct, gc=False):
     seq: int
     tenant: str
+    current: bool
+    hashes: bytes  # of its terms, in 64 bits each. They hold only within this process.
     terms: str  # each as `^tenant` + term + space, so that no term is found within another
     length: int
     repeats: list[str]  # a term, without its tenant, for each time that it occurs again
+
+
+Update = tuple[str, int, Document | None, bool]  # namespace, seq, what it now is, is it new
 
 
 def spell(tenant: str, term: str) -> str:
     return f"^{tenant}{term}"
 
 
-def document(seq: int, tenant: str, terms: list[str]) -> Document:
+def document(seq: int, tenant: str, current: bool, terms: list[str]) -> Document:
     lead = spell(tenant, "")
     seen: set[str] = set()
     spelled = lead + f" {lead}".join(terms) + " " if terms else ""
     repeats = [term for term in terms if term in seen or seen.add(term)]  # type: ignore[func-returns-value]
-    return Document(seq, tenant, spelled, rounded_length(len(terms)), repeats)
+    hashes = array("q", map(hash, terms)).tobytes()
+    return Document(seq, tenant, current, hashes, spelled, rounded_length(len(terms)), repeats)
 
 
 class Segments:

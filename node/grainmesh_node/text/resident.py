@@ -1,0 +1,102 @@
+"""Which small namespaces have their postings in memory: new ones, and those in frequent use."""
+
+import threading
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from grainmesh_api.limits import MIB
+from grainmesh_node.text.postings import Postings
+from grainmesh_node.text.segments import Update
+
+BUDGET_BYTES = 96 * MIB
+
+_SEARCHES_TO_LOAD = 8  # loading costs as much as dozens of searches
+_KEPT_S = 60.0  # so that more namespaces than fit do not keep displacing each other
+_MAX_COUNTED = 10_000
+
+
+class Resident:
+    """`read` gives all that a namespace has in RocksDB, at some time after it is called."""
+
+    def __init__(self, read: Callable[[str], Iterable[Update]]) -> None:
+        self._read = read
+        self._lock = threading.Lock()
+        self._held: OrderedDict[str, Postings] = OrderedDict()  # least recently searched first
+        self._size_bytes = 0
+        self._misses: Counter[str] = Counter()
+        self._loading: tuple[str, list[Update]] | None = None  # with the updates that came since
+        self._loader = ThreadPoolExecutor(1, "grainmesh-postings")
+
+    def take(self, updates: list[Update]) -> None:
+        with self._lock:
+            for update in updates:
+                namespace, seq, _, new = update
+                if self._loading and self._loading[0] == namespace:
+                    self._loading[1].append(update)
+                elif namespace in self._held:
+                    self._put(update)
+                elif new and seq == 1 and self._size_bytes < BUDGET_BYTES:
+                    self._hold(namespace, Postings())
+                    self._held.move_to_end(namespace, last=False)
+                    self._put(update)
+            self._make_room(BUDGET_BYTES, time.monotonic())
+
+    def get(self, namespace: str) -> Postings | None:
+        with self._lock:
+            if postings := self._held.get(namespace):
+                postings.searched_at = time.monotonic()
+                self._held.move_to_end(namespace)
+            return postings
+
+    def missed(self, namespace: str) -> None:
+        """Tells of a search in a namespace that is small enough, but not here."""
+        with self._lock:
+            if len(self._misses) > _MAX_COUNTED:
+                self._misses.clear()
+            self._misses[namespace] += 1
+            due = self._misses[namespace] >= _SEARCHES_TO_LOAD and not self._loading
+            if due and self._make_room(BUDGET_BYTES - MIB, time.monotonic() - _KEPT_S):
+                del self._misses[namespace]
+                self._loading = namespace, []
+                self._loader.submit(self._load, namespace)
+
+    def _load(self, namespace: str) -> None:
+        postings, whole = Postings(), False
+        try:
+            whole = all(postings.put(seq, doc) for _, seq, doc, _ in self._read(namespace))
+        finally:
+            with self._lock:
+                since, self._loading = self._loading[1] if self._loading else [], None
+                if whole and all(postings.put(seq, doc) for _, seq, doc, _ in since):
+                    postings.searched_at = time.monotonic()
+                    self._hold(namespace, postings)
+
+    def _hold(self, namespace: str, postings: Postings) -> None:
+        self._drop(namespace)
+        self._held[namespace] = postings
+        self._size_bytes += postings.size_bytes
+
+    def _put(self, update: Update) -> None:
+        postings = self._held[update[0]]
+        before = postings.size_bytes
+        if postings.put(update[1], update[2]):
+            self._size_bytes += postings.size_bytes - before
+        else:
+            self._drop(update[0])
+
+    def _drop(self, namespace: str) -> None:
+        if postings := self._held.pop(namespace, None):
+            self._size_bytes -= postings.size_bytes
+
+    def _make_room(self, at_most_bytes: int, unused_since: float) -> bool:
+        while self._size_bytes > at_most_bytes:
+            oldest = next(iter(self._held))
+            if self._held[oldest].searched_at > unused_since:
+                return False
+            self._drop(oldest)
+        return True
+
+    def close(self) -> None:
+        self._loader.shutdown()
