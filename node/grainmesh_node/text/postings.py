@@ -3,10 +3,12 @@
 import threading
 from array import array
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from grainmesh_node.text.segments import Document, gain, idf
+from grainmesh_node.text.segments import K1, Document, damping, idf
 
 # Up to here, reading every term takes less time than asking tantivy.
 MAX_DOCUMENTS = 4096
@@ -15,6 +17,14 @@ MAX_TERMS = 65_536
 _GONE, _SUPERSEDED, _CURRENT = 0, 1, 2
 _OVERHEAD_BYTES = 700
 _QUERY_TERMS_AT_ONCE = 16
+
+
+class _Scope(NamedTuple):
+    """The documents that a search covers."""
+
+    documents: int
+    seqs: NDArray[np.int64]
+    dampings: NDArray[np.float64]  # infinite for a row that is left out, which then scores 0
 
 
 class Postings:
@@ -28,6 +38,7 @@ class Postings:
         self._standings = bytearray()
         self._lock = threading.Lock()  # an array cannot grow while NumPy looks at it
         self._last_seq = 0
+        self._scopes: dict[int, _Scope] = {}  # by the least standing, until the next change
         self.searched_at = 0.0
 
     @property
@@ -37,6 +48,7 @@ class Postings:
     def put(self, seq: int, doc: Document | None) -> bool:
         """False if the namespace has outgrown this form."""
         with self._lock:
+            self._scopes.clear()
             if seq <= self._last_seq:
                 for row in np.flatnonzero(np.frombuffer(self._seqs, np.int64) == seq).tolist():
                     self._standings[row] = _GONE
@@ -57,35 +69,41 @@ class Postings:
         self, terms: list[str], limit: int, among: Collection[int] | None, with_superseded: bool
     ) -> tuple[list[tuple[int, float]], float]:
         """As `TextIndex.search`."""
+        least = _SUPERSEDED if with_superseded else _CURRENT
         with self._lock:
-            return self._search(terms, limit, among, _SUPERSEDED if with_superseded else _CURRENT)
-
-    def _search(
-        self, terms: list[str], limit: int, among: Collection[int] | None, least: int
-    ) -> tuple[list[tuple[int, float]], float]:
-        hashes, rows = np.frombuffer(self._terms, np.int64), np.frombuffer(self._rows, "<u2")
-        seqs, lengths = np.frombuffer(self._seqs, np.int64), np.frombuffer(self._lengths)
-        size, wanted = len(seqs), None
-        if _GONE in self._standings or (least == _CURRENT and _SUPERSEDED in self._standings):
-            wanted = (np.frombuffer(self._standings, np.uint8) >= least).nonzero()[0]
-            seqs, lengths = seqs[wanted], lengths[wanted]
-        if not (total_length := lengths.sum()):
-            return [], 0.0
-        scores, full_match = np.zeros(len(seqs)), 0.0
-        for start in range(0, len(terms), _QUERY_TERMS_AT_ONCE):
-            found = (rows[hashes == hash(t)] for t in terms[start : start + _QUERY_TERMS_AT_ONCE])
-            counts = np.array([np.bincount(at, minlength=size) for at in found], np.float64)
-            if wanted is not None:
-                counts = counts[:, wanted]
-            rarities = [idf(np.count_nonzero(of_term), len(seqs)) for of_term in counts]
-            gains = gain(counts, lengths, total_length / len(seqs))
-            for rarity, of_term in zip(rarities, gains, strict=True):
-                scores += rarity * of_term
-            full_match += sum(rarities)
+            scope = self._scopes.get(least) or self._scope(least)
+            if not scope.documents:
+                return [], 0.0
+            scores, full_match = self._score(terms[:_QUERY_TERMS_AT_ONCE], scope)
+            for start in range(_QUERY_TERMS_AT_ONCE, len(terms), _QUERY_TERMS_AT_ONCE):
+                more = self._score(terms[start : start + _QUERY_TERMS_AT_ONCE], scope)
+                scores, full_match = scores + more[0], full_match + more[1]
         if among is not None:
-            scores *= np.isin(seqs, np.fromiter(among, np.int64, len(among)))
-        floor = np.partition(scores, -limit)[-limit] if limit < len(scores) else 0
-        best = (scores >= floor if floor else scores).nonzero()[0]
-        seqs, scores = seqs[best], scores[best]
-        order = np.lexsort((seqs, scores))[: -limit - 1 : -1]
-        return list(zip(seqs[order].tolist(), scores[order].tolist(), strict=True)), full_match
+            scores *= np.isin(scope.seqs, np.fromiter(among, np.int64, len(among)))
+        rows = scores.nonzero()[0]
+        best = scores[rows]
+        if len(rows) > 2 * limit:
+            rows = rows[best >= np.sort(best)[-limit]]
+            best = scores[rows]
+        hits = sorted(zip(best.tolist(), scope.seqs[rows].tolist(), strict=True), reverse=True)
+        return [(seq, score) for score, seq in hits[:limit]], full_match
+
+    def _scope(self, least: int) -> _Scope:
+        wanted, lengths = np.array(self._standings, np.uint8) >= least, np.array(self._lengths)
+        total = lengths[wanted].sum()
+        documents = int(wanted.sum()) if total else 0
+        dampings = np.where(wanted, damping(lengths, total / documents if total else 1), np.inf)
+        scope = self._scopes[least] = _Scope(documents, np.array(self._seqs, np.int64), dampings)
+        return scope
+
+    def _score(self, terms: list[str], scope: _Scope) -> tuple[NDArray[np.float64], float]:
+        """All terms take each step together, since a call to NumPy costs more than its work."""
+        hashes, size = np.frombuffer(self._terms, np.int64), len(scope.seqs)
+        matches = hashes == np.array([[hash(term)] for term in terms])
+        which, at = np.divmod(matches.ravel().nonzero()[0], len(hashes))
+        cells = which * size + np.frombuffer(self._rows, "<u2")[at]
+        counts = np.bincount(cells, minlength=len(terms) * size).reshape(-1, size).astype(float)
+        shares = counts / (counts + scope.dampings)
+        rarities = [idf(having, scope.documents) for having in (shares > 0).sum(1).tolist()]
+        shares *= np.array([[rarity * (K1 + 1)] for rarity in rarities])
+        return shares.sum(0), sum(rarities)

@@ -92,8 +92,8 @@ class Resident:
 
     def _make_room(self, at_most_bytes: int, unused_since: float) -> bool:
         while self._size_bytes > at_most_bytes:
-            oldest = next(iter(self._held))
-            if self._held[oldest].searched_at > unused_since:
+            oldest = next(iter(self._held), None)
+            if oldest is None or self._held[oldest].searched_at > unused_since:
                 return False
             self._drop(oldest)
         return True

@@ -64,12 +64,14 @@ def idf(matching: int, documents: int) -> float:
     return math.log(1 + (max(documents - matching, 0) + 0.5) / (matching + 0.5))
 
 
-def gain(count: Any, length: Any, mean_length: float) -> Any:
-    """What a term that occurs `count` times adds to a document's score, before its idf.
+def damping(length: Any, mean_length: float) -> Any:
+    """For one length, or an array of them."""
+    return K1 * (1 - B + B * length / mean_length)
 
-    Counts and lengths are numbers, or arrays of them.
-    """
-    return (K1 + 1) * count / (count + K1 * (1 - B + B * length / mean_length))
+
+def gain(count: int, length: int, mean_length: float) -> float:
+    """What a term that occurs `count` times adds to a document's score, before its idf."""
+    return float((K1 + 1) * count / (count + damping(length, mean_length)))
 
 
 def rounded_length(length: int) -> int:
