@@ -38,7 +38,8 @@ class Result(NamedTuple):
 
 
 def _environment(extra):
-    ours = ("GRAINMESH_DATA", "GRAINMESH_SERVER", "FORCE_COLOR", "TTY_COMPATIBLE", "COLUMNS")
+    ours = ("GRAINMESH_DATA", "GRAINMESH_SERVER", "GRAINMESH_IDENTITY")
+    ours += ("FORCE_COLOR", "TTY_COMPATIBLE", "COLUMNS")
     return {name: value for name, value in os.environ.items() if name not in ours} | (extra or {})
 
 

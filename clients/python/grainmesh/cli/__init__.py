@@ -15,27 +15,51 @@ import click
 from grainmesh.cli.text import notice
 from grainmesh_api.errors import Error
 
-COMMANDS = {
-    "demo": "grainmesh.cli.demo:demo",
-    "serve": "grainmesh.cli.serve:serve",
-    "add": "grainmesh.cli.writes:add",
-    "get": "grainmesh.cli.reads:get",
-    "recall": "grainmesh.cli.reads:recall",
-    "history": "grainmesh.cli.reads:history",
-    "supersede": "grainmesh.cli.writes:supersede",
-    "forget": "grainmesh.cli.writes:forget",
-    "purge": "grainmesh.cli.purge:purge",
-    "namespaces": "grainmesh.cli.reads:namespaces",
-    "import": "grainmesh.cli.transfers:import_",
-    "export": "grainmesh.cli.transfers:export",
-    "watch": "grainmesh.cli.watch:watch",
-    "reindex": "grainmesh.cli.reindex:reindex",
-    "verify": "grainmesh.cli.verify:verify",
-    "cluster": "grainmesh.cli.cluster:cluster",
-    "router": "grainmesh.cli.serve:router",
-    "node": "grainmesh.cli.replica:node",
-    "member": "grainmesh.cli.replica:member",
+SECTIONS = {
+    "Start here": {
+        "demo": "grainmesh.cli.demo:demo",
+        "serve": "grainmesh.cli.serve:serve",
+    },
+    "Grains": {
+        "add": "grainmesh.cli.writes:add",
+        "get": "grainmesh.cli.reads:get",
+        "recall": "grainmesh.cli.reads:recall",
+        "history": "grainmesh.cli.reads:history",
+        "supersede": "grainmesh.cli.writes:supersede",
+        "forget": "grainmesh.cli.writes:forget",
+        "watch": "grainmesh.cli.watch:watch",
+    },
+    "Fleets": {
+        "ballot": "grainmesh.cli.fleet.ballots:ballot",
+        "action": "grainmesh.cli.fleet.actions:action",
+        "goal": "grainmesh.cli.fleet.goals:goal",
+        "task": "grainmesh.cli.fleet.tasks:task",
+    },
+    "Governance": {
+        "set-status": "grainmesh.cli.governance.protection:set_status",
+        "lift-hold": "grainmesh.cli.governance.protection:lift_hold",
+        "consent": "grainmesh.cli.governance.consents:consent",
+        "subject-report": "grainmesh.cli.governance.erasure:subject_report",
+        "forget-subject": "grainmesh.cli.governance.erasure:forget_subject",
+        "drop-namespace": "grainmesh.cli.governance.erasure:drop_namespace",
+        "expiry": "grainmesh.cli.governance.expiry:expiry",
+        "journal": "grainmesh.cli.governance.journal:journal",
+    },
+    "The store": {
+        "namespaces": "grainmesh.cli.reads:namespaces",
+        "import": "grainmesh.cli.transfers:import_",
+        "export": "grainmesh.cli.transfers:export",
+        "reindex": "grainmesh.cli.reindex:reindex",
+        "verify": "grainmesh.cli.verify:verify",
+    },
+    "Clusters": {
+        "cluster": "grainmesh.cli.cluster:cluster",
+        "router": "grainmesh.cli.serve:router",
+        "node": "grainmesh.cli.replica:node",
+        "member": "grainmesh.cli.replica:member",
+    },
 }
+COMMANDS = {name: home for section in SECTIONS.values() for name, home in section.items()}
 
 
 def _plugins() -> dict[str, EntryPoint]:
@@ -53,6 +77,21 @@ class _Commands(click.Group):
         elif plugin := _plugins().get(cmd_name):
             command = plugin.load()
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        names = self.list_commands(ctx)
+        width = max(map(len, names))
+        room = formatter.width - width - 4
+        others = [name for name in names if name not in COMMANDS]
+        for title, section in [*SECTIONS.items(), ("More", others)]:
+            rows = [
+                (name.ljust(width), command.get_short_help_str(room))
+                for name in section
+                if (command := self.get_command(ctx, name))
+            ]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

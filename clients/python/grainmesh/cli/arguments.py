@@ -7,7 +7,8 @@ from typing import Any
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats.jsonl import MAX_LINE_BYTES, decode_text
 from grainmesh_api.formats.strict_json import parse_json
-from grainmesh_api.schema import Field, GrainType
+from grainmesh_api.grain import Grain
+from grainmesh_api.schema import Field, GrainType, type_named, type_of
 from grainmesh_api.values import wrong_kind
 
 
@@ -24,6 +25,14 @@ def parse_fields(kind: GrainType, words: Sequence[str]) -> dict[str, Any]:
     for word in words:
         fields.update(_pairs(kind, word))
     return fields
+
+
+def fields_of(type_name: str, words: Sequence[str]) -> dict[str, Any]:
+    return parse_fields(type_named(type_name), words)
+
+
+def changes_to(grain: Grain, words: Sequence[str]) -> dict[str, Any]:
+    return parse_fields(type_of(grain.blob[2]), words)
 
 
 def _pairs(kind: GrainType, word: str) -> Iterator[tuple[str, Any]]:

@@ -2,8 +2,9 @@
 
 import functools
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 DATA_VARIABLE, SERVER_VARIABLE = "GRAINMESH_DATA", "GRAINMESH_SERVER"
+IDENTITY_VARIABLE = "GRAINMESH_IDENTITY"
 
 
 def _not_empty(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
@@ -56,6 +58,21 @@ _server_option = text_option(
     metavar="HOST:PORT,…",
     help=f"Talk to this server, or these. [env: {SERVER_VARIABLE}]",
 )
+fields_argument = click.argument("words", metavar="[FIELDS]...", nargs=-1)
+reason_option = click.option("--reason", metavar="TEXT", default="", help="Why, for the record.")
+justification_option = click.option(
+    "--justification", metavar="TEXT", default="", help="Why. A soft-locked grain needs one."
+)
+limit_option = click.option(
+    "--limit", metavar="N", type=click.IntRange(1, 10**12), help="At most this many."
+)
+_identity_option = text_option(
+    "--as",
+    "identity",
+    metavar="IDENTITY",
+    envvar=IDENTITY_VARIABLE,
+    help=f"Who is acting, for policies and the journal. [env: {IDENTITY_VARIABLE}]",
+)
 
 
 def require_store(folder: str) -> None:
@@ -70,6 +87,11 @@ class Store:
     server: str | None
     embedder: str | None
     qdrant_url: str | None
+    identity: str | None = None
+
+    def require_identity(self, role: str) -> None:
+        if not self.identity:
+            raise click.UsageError(f"name {role} with --as IDENTITY, or set {IDENTITY_VARIABLE}")
 
     def has_model(self) -> bool:
         """Whether an embedder was named or is the store's own. A read must not give it one."""
@@ -78,8 +100,13 @@ class Store:
         with self.open() as db:
             return db.describe().embedder != "none"
 
-    def open(self, *, embeds: bool = False, creates: bool = False) -> "Client":
+    @contextmanager
+    def open(self, *, embeds: bool = False, creates: bool = False) -> Iterator["Client"]:
         """Only a command that `embeds` text waits for the model to load."""
+        with self._client(embeds, creates) as db:
+            yield db.acting_as(self.identity) if self.identity else db
+
+    def _client(self, embeds: bool, creates: bool) -> "Client":
         if self.data is None:
             return grainmesh.connect(self.server or "")
         if not creates:
@@ -129,3 +156,28 @@ def with_place(command: Command) -> Command:
 def with_store(command: Command) -> Command:
     """As `with_place`, with the options that a data folder is opened with."""
     return with_place(embedder_option(qdrant_option(command)))
+
+
+def with_writer(command: Command) -> Command:
+    """As `with_store`, with --as: the store's writes are then that identity's."""
+
+    @_identity_option
+    @functools.wraps(command)
+    def run(store: Store, identity: str | None, **rest: Any) -> None:
+        command(replace(store, identity=identity), **rest)
+
+    return with_store(run)
+
+
+def reading(command: Command) -> Command:
+    """The options of a command that reads one namespace."""
+    return with_store(namespace_option(json_option(command)))
+
+
+def writing(command: Command) -> Command:
+    """The options of a command that changes one namespace."""
+    return with_writer(namespace_option(json_option(command)))
+
+
+def addresses_option(name: str, help: str) -> Callable[[Command], Command]:
+    return click.option(name, metavar="ADDRESS", multiple=True, help=f"{help} May be repeated.")

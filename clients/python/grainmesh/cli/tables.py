@@ -1,8 +1,7 @@
 """Grains and namespaces as tables for people."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import msgspec
@@ -11,45 +10,82 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from grainmesh.cli.text import visible
+from grainmesh.cli.times import time_text
 from grainmesh_api.calls import Hits, Namespace
 from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.grain import Grain
 from grainmesh_api.schema import TIME_FIELDS, type_of
 
 _MIN_WIDTH = 80  # a whole address fits beside the longest type name
+_ADDRESS_WIDTH = 64
 _PIPED_WIDTH = 1 << 24  # nothing is wrapped, so grep finds whole phrases
 _HEADLINE_CHARACTERS = 600
 _VALUE_CHARACTERS = 120
+_LABEL_CHARACTERS = 14
 _TRIPLE = ("subject", "relation", "object")
+_ORIGINS = {True: ", tallied by the store", False: ", not tallied: it authorizes nothing"}
+
+
+class Summary(NamedTuple):
+    """An entry of a list: what it says, then its other fields, then its address."""
+
+    said: str
+    fields: dict[str, Any]
+    address: str
+
+    def lines(self) -> Text:
+        rest = "  ".join(
+            f"{_clipped(name, _VALUE_CHARACTERS)}={_clipped(shown(name, value), _VALUE_CHARACTERS)}"
+            for name, value in self.fields.items()
+        )
+        said = _clipped(self.said, _HEADLINE_CHARACTERS)
+        parts = [(said, "bold"), (rest, ""), (self.address, "dim")]
+        return Text("\n").join(Text(text, style) for text, style in parts if text)
 
 
 def show_grain(grain: Grain) -> None:
     """Every field in full."""
     rows: list[tuple[str, Any]] = [
         ("hash", grain.hash),
-        ("type", grain.type),
+        # Beside the type, where no field of the grain's own can imitate it.
+        ("type", grain.type + (_ORIGINS[grain.tallied] if grain.type == "consensus" else "")),
         ("namespace", grain.namespace),
         *_own_fields(grain).items(),
         *_status(grain).items(),
     ]
     if grain.superseded_by:
-        rows += [("superseded", _shown("system_valid_to", grain.system_valid_to))]
+        rows += [("superseded", shown("system_valid_to", grain.system_valid_to))]
         rows += [("by", grain.superseded_by)]
+    show_pairs(rows)
+
+
+def show_pairs(rows: Sequence[tuple[str, Any]]) -> None:
+    """Names beside their values, in full."""
     table = new_table(Column(overflow="fold", style="bold"), Column(overflow="fold"))
     table.show_header = False
     for name, value in rows:
-        lines = _shown(name, value).split("\n")
+        lines = shown(name, value).split("\n")
         table.add_row(Text(visible(name)), Text("\n".join(map(visible, lines))))
-    print_table(table, min_width=max(len(visible(name)) for name, _ in rows) + 2 + len(grain.hash))
+    print_table(table, min_width=max(len(visible(name)) for name, _ in rows) + 2 + _ADDRESS_WIDTH)
+
+
+def show_rows(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Plain text in columns. The first is never broken, so it can hold addresses."""
+    first, *rest = headings
+    columns = (Column(heading, overflow="fold") for heading in rest)
+    table = new_table(Column(first, no_wrap=True), *columns)
+    for row in rows:
+        table.add_row(*(Text(visible(cell)) for cell in row))
+    print_table(table)
 
 
 def show_hits(hits: Hits, *, scored: bool) -> None:
     labels = (f"{hit.score:.4g}" if scored else str(rank) for rank, hit in enumerate(hits, 1))
-    _show_grains("score" if scored else "newest", zip(labels, (h.grain for h in hits), strict=True))
+    show_grains("score" if scored else "newest", zip(labels, (h.grain for h in hits), strict=True))
 
 
 def show_history(versions: Sequence[Grain]) -> None:
-    _show_grains("version", ((str(number), grain) for number, grain in enumerate(versions, 1)))
+    show_grains("version", ((str(number), grain) for number, grain in enumerate(versions, 1)))
 
 
 def show_namespaces(namespaces: Sequence[Namespace]) -> None:
@@ -66,32 +102,43 @@ def show_namespaces(namespaces: Sequence[Namespace]) -> None:
     print_table(table)
 
 
-def _show_grains(heading: str, rows: Iterable[tuple[str, Grain]]) -> None:
-    table = new_table(Column(heading, no_wrap=True), Column("grain", overflow="fold"))
-    for label, grain in rows:
+def show_grains(heading: str, rows: Iterable[tuple[str, Grain]]) -> None:
+    """Each grain in short, beside a label."""
+    entries = ((_label(label, grain), _summary(grain)) for label, grain in rows)
+    show_summaries((heading, "grain"), entries)
+
+
+def show_summaries(headings: tuple[str, str], rows: Iterable[tuple[str, Summary]]) -> None:
+    table = new_table(Column(headings[0], no_wrap=True), Column(headings[1], overflow="fold"))
+    for label, summary in rows:
         if table.row_count:
             table.add_row()
-        state = "\nsuperseded" if grain.superseded_by else ""
-        table.add_row(f"{label}\n{grain.type}{state}", _summary(grain))
+        table.add_row(Text(label), summary.lines())
     print_table(table)
 
 
+def _label(label: str, grain: Grain) -> str:
+    lines = [_clipped(label, _LABEL_CHARACTERS), grain.type]
+    if grain.type == "consensus":
+        lines.append("tallied" if grain.tallied else "not tallied")
+    if grain.superseded_by:
+        lines.append("superseded")
+    return "\n".join(lines)
+
+
 def headline(grain: Grain) -> str:
-    said = " ".join(_shown(name, grain.fields[name]) for name in _headline_fields(grain))
-    return _clipped(said, _HEADLINE_CHARACTERS)
+    return _clipped(_said(grain), _HEADLINE_CHARACTERS)
 
 
-def _summary(grain: Grain) -> Text:
-    """What the grain says, then its other fields, then its address."""
+def _said(grain: Grain) -> str:
+    return " ".join(shown(name, grain.fields[name]) for name in _headline_fields(grain))
+
+
+def _summary(grain: Grain) -> Summary:
     fields = _own_fields(grain) | _status(grain)
     for name in _headline_fields(grain):
         del fields[name]
-    rest = "  ".join(
-        f"{_clipped(name, _VALUE_CHARACTERS)}={_clipped(_shown(name, value), _VALUE_CHARACTERS)}"
-        for name, value in fields.items()
-    )
-    parts = [(headline(grain), "bold"), (rest, ""), (grain.hash, "dim")]
-    return Text("\n").join(Text(text, style) for text, style in parts if text)
+    return Summary(_said(grain), fields, grain.hash)
 
 
 def _headline_fields(grain: Grain) -> Sequence[str]:
@@ -113,13 +160,11 @@ def _status(grain: Grain) -> dict[str, Any]:
     return {} if status == "unverified" else {"verification_status": status}
 
 
-def _shown(name: str, value: Any) -> str:
+def shown(name: str, value: Any) -> str:
     if type(value) is str:
         return value
     if name in TIME_FIELDS and type(value) is int and 0 <= value <= LATEST_MS:
-        time = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=value)
-        precision = "milliseconds" if value % 1000 else "seconds"
-        return time.isoformat(timespec=precision).replace("+00:00", "Z")
+        return time_text(value)
     return msgspec.json.encode(value).decode()
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from grainmesh.cli.options import Store, json_option, text_option, with_store
+from grainmesh.cli.options import Store, json_option, text_option, with_store, with_writer
 from grainmesh.cli.text import counted, notice, print_json, say
 
 
 @click.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@with_store
+@with_writer
 @text_option("--namespace", "-n", metavar="NAME", help="The namespace of grains that name none.")
 @json_option
 def import_(store: Store, file: Path, namespace: str | None, as_json: bool) -> None:

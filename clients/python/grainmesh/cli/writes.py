@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from grainmesh.cli import documents
-from grainmesh.cli.options import Store, json_option, namespace_option, with_store
+from grainmesh.cli.options import Store, fields_argument, justification_option, writing
 from grainmesh.cli.text import print_json, say
 
 if TYPE_CHECKING:
@@ -18,11 +18,9 @@ _vector_option = click.option(
 
 @click.command()
 @click.argument("type_name", metavar="TYPE")
-@click.argument("words", metavar="[FIELDS]...", nargs=-1)
-@with_store
-@namespace_option
+@fields_argument
 @_vector_option
-@json_option
+@writing
 def add(
     store: Store,
     type_name: str,
@@ -38,10 +36,10 @@ def add(
     \b
       grainmesh add belief subject=john relation=likes object=coffee --data mem
     """
-    from grainmesh.cli.arguments import json_argument, parse_fields
-    from grainmesh_api import codec, schema, values
+    from grainmesh.cli.arguments import fields_of, json_argument
+    from grainmesh_api import codec, values
 
-    fields = parse_fields(schema.type_named(type_name), words)
+    fields = fields_of(type_name, words)
     numbers = json_argument("--vector", vector)
     # A faulty grain is refused before a folder is made or a model is downloaded for it.
     codec.encode(type_name, fields, values.check_namespace(namespace))
@@ -53,10 +51,8 @@ def add(
 @click.command()
 @click.argument("address")
 @click.argument("words", metavar="FIELDS...", nargs=-1, required=True)
-@with_store
-@namespace_option
 @_vector_option
-@json_option
+@writing
 def supersede(
     store: Store,
     address: str,
@@ -69,38 +65,41 @@ def supersede(
 
     FIELDS are those that change, written as for add. A null in a JSON object removes a field.
     """
-    from grainmesh.cli.arguments import json_argument, parse_fields
-    from grainmesh_api.schema import type_of
+    from grainmesh.cli.arguments import changes_to, json_argument
 
     numbers = json_argument("--vector", vector)
     with store.open(embeds=True) as db:
-        changes = parse_fields(type_of(db.get(address, namespace=namespace).blob[2]), words)
+        changes = changes_to(db.get(address, namespace=namespace), words)
         successor = db.supersede(address, changes, vector=numbers, namespace=namespace)
         _finish(store, db, successor, namespace, as_json)
+
+
+def print_written(db: "Client", address: str, namespace: str, as_json: bool) -> None:
+    """A new grain's address alone, so that a script can pass it on, or the grain as JSON."""
+    if as_json:
+        print_json(documents.of_grain(db.get(address, namespace=namespace)))
+    else:
+        say(address)
 
 
 def _finish(store: Store, db: "Client", address: str, namespace: str, as_json: bool) -> None:
     """The address comes first, since the grain is stored even if its vector then fails."""
     from grainmesh.cli.progress import wait_for_vectors
+    from grainmesh_api.values import check_namespace
 
-    grain = db.get(address, namespace=namespace)
-    if as_json:
-        print_json(documents.of_grain(grain))
-    else:
-        say(address)
+    print_written(db, address, namespace, as_json)
     if store.data:
-        wait_for_vectors(db, [grain.namespace])
+        wait_for_vectors(db, [check_namespace(namespace)])
 
 
 @click.command()
 @click.argument("address")
-@with_store
-@namespace_option
-@json_option
-def forget(store: Store, address: str, namespace: str, as_json: bool) -> None:
+@justification_option
+@writing
+def forget(store: Store, address: str, justification: str, namespace: str, as_json: bool) -> None:
     """Remove a grain for good. Its other versions stay."""
     with store.open() as db:
-        db.forget(address, namespace=namespace)
+        db.forget(address, justification=justification, namespace=namespace)
     if as_json:
         print_json({"hash": address, "namespace": namespace, "forgotten": True})
     else:

@@ -1,0 +1,1 @@
+"""The commands for ballots, action records, goals and tasks."""

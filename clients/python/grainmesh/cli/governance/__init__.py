@@ -1,0 +1,1 @@
+"""The commands for protection, consent, erasure and audit."""
