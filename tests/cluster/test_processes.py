@@ -41,9 +41,11 @@ def test_a_cluster_grows_and_shrinks_under_load_and_comes_back(tmp_path):
         assert run_here("verify", "--data", tmp_path).ok().count("sound") == 3
         [cell] = up.cells()
         assert (cell["slots"], cell["grains"]) == (1024, grains)
-        assert [(r["name"], r["voter"], r["lag"]) for r in cell["replicas"]] == [
-            (name, True, 0) for name in ("r1", "r2", "r3")
+        assert [(r["name"], r["voter"]) for r in cell["replicas"]] == [
+            (name, True) for name in ("r1", "r2", "r3")
         ]
+        # The last move's Consensus grain may still be on its way.
+        wait_until(lambda: [r["lag"] for r in up.cells()[0]["replicas"]] == [0, 0, 0])
         assert {"leader", "lag", "slots", "disk", "r3"} <= set(up.command("status").ok().split())
         listed = up.processes()
     assert all(has_ended(entry["pid"]) for entry in listed)

@@ -13,6 +13,7 @@ from grainmesh_consensus.etcd.reader import LOG_KEY
 from grainmesh_router.local import layout as layouts
 from grainmesh_router.local.processes import replica_arguments
 from tests.support.cluster_load import note
+from tests.support.nodes import wait_until
 from tests.support.processes import run_here
 from tests.support.running_cluster import running_cluster
 
@@ -52,6 +53,8 @@ def test_recovery_keeps_the_entries_that_only_a_surviving_member_has(tmp_path, c
 
 def test_recovery_says_how_many_entries_it_could_not_reach(tmp_path):
     with running_cluster(tmp_path, "--cells", 1, "--replicas", 1, "--embedder", "none") as up:
+        with grainmesh.connect(up.address) as db:  # the cell logs its leader and members by itself
+            wait_until(lambda: db.count(namespace=grainmesh.SYSTEM_NAMESPACE) == 2)
         up.kill(0, 0, ["node"])
         address = member.client_address(layouts.load(tmp_path).config(tmp_path, 0, 0).address)
         with closing(Etcd(str(address))) as etcd:

@@ -10,6 +10,7 @@ from grainmesh_consensus.etcd.client import Etcd
 from grainmesh_consensus.etcd.entries import Position
 from grainmesh_consensus.etcd.trimming import FULL_BYTES
 from grainmesh_node.cell import mover
+from grainmesh_node.cell.attestation import Attestation
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.cell.membership import Membership
 from grainmesh_node.cell.peers import BEHIND, SERVING, Peers
@@ -18,15 +19,13 @@ from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.cells import Cells, put_catalog
 from grainmesh_node.state import commands
 from grainmesh_node.state.transaction import Transaction
-from grainmesh_node.storage import keys
 
 NO_QUORUM = "no quorum"
 
 
 def stored_catalog(node: Node) -> pb.Catalog | None:
     with node.in_use():
-        stored = node.database.get(keys.CATALOG)
-    return pb.Catalog.FromString(stored[8:]) if stored else None
+        return node.machine.catalog()
 
 
 class Duties:
@@ -52,6 +51,8 @@ class Duties:
         self.durable = Position(0, 0)
         self.leader_id = self.term = self.log_bytes = self._log_used_bytes = 0
         self.catalog_version = 0
+        identity = membership.follower.identity
+        self.attestation = Attestation(identity, node.machine, etcd, cells, peers)
         self._moves = Routine("moves", 0.5, self._move_slots)
         self._catalog = Routine("catalog", 2.0, self._tend_catalog)
         self._routines = [
@@ -59,6 +60,7 @@ class Duties:
             Routine("peers", 0.5, self._tend_cell),
             self._catalog,
             self._moves,
+            *self.attestation.routines,
         ]
 
     def start(self) -> None:
@@ -72,6 +74,7 @@ class Duties:
         return next((routine.problem for routine in self._routines if routine.problem), "")
 
     def _observe(self, _index: int, _transactions: Sequence[Transaction]) -> None:
+        self.attestation.see_moves()
         if self._node.machine.catalog_version != self.catalog_version:
             self.catalog_version = self._node.machine.catalog_version
             self._moves.wake()
@@ -103,6 +106,7 @@ class Duties:
             self.state = BEHIND if error.reason == "ERR_NOT_READY" else NO_QUORUM
             raise
         self.state = SERVING
+        self.attestation.see_leader(status.leader, status.raftTerm)
 
     def _tend_cell(self) -> None:
         peers, cell = self._peers, self._node.machine.cell

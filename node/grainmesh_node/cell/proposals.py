@@ -5,8 +5,9 @@ from collections.abc import Callable
 import msgspec
 
 from grainmesh_api import limits, messages
-from grainmesh_api.codec import check_blob
+from grainmesh_api.codec import check_blob, encode
 from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.slots import SLOTS
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_api.values import check_namespace
@@ -15,6 +16,7 @@ from grainmesh_node.storage import journal, keys, records
 from grainmesh_node.storage.namespace import checked_address, decode_record
 
 _MAX_AHEAD_MS = 60_000
+_MAX_ID_BYTES = 32
 
 
 def check(operation: commands.ProposedOperation, now_ms: int) -> None:
@@ -23,6 +25,10 @@ def check(operation: commands.ProposedOperation, now_ms: int) -> None:
         cells_known = {0, *catalog.owners} <= set(catalog.cells)
         if catalog.version != operation.version or len(catalog.owners) != SLOTS or not cells_known:
             raise InvalidArgument("the catalog does not give every slot to one of its cells")
+    if isinstance(operation, commands.Attest):
+        if not 1 <= len(operation.id) <= _MAX_ID_BYTES:
+            raise InvalidArgument(f"must have from 1 to {_MAX_ID_BYTES} bytes", field="id")
+        encode("consensus", operation.fields, SYSTEM_NAMESPACE)
     if isinstance(operation, commands.SetModel | commands.Admit):
         model = operation.model
         if model and not 1 <= model.dimensions <= limits.MAX_DIMENSIONS:

@@ -205,6 +205,7 @@ class Replica:
             status.feature, status.slots = cell.feature, sum(cell.owned)
             status.arrived_keys = cell.arriving.keys if cell.arriving else 0
             status.embeds = node.can_embed
+            status.witnessed.extend(duties.attestation.witnessed)
         return status
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from grainmesh_api import messages
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument, Overloaded, Unavailable
+from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_api.v1.service_pb2 import PurgeRequest, PurgeResponse
 from grainmesh_node.cell import checkpoints, mover, proposals
@@ -80,7 +81,8 @@ class ReplicaService:
             grains: Counter[int] = Counter()
             with running.node.in_use(), running.node.database.read() as snapshot:
                 for reader in namespaces(snapshot):
-                    grains[int.from_bytes(reader.prefix[:2])] += reader.load_state().total
+                    if reader.name != SYSTEM_NAMESPACE:
+                        grains[int.from_bytes(reader.prefix[:2])] += reader.load_state().total
             status.slot_grains.update(grains)
             folder = running.node.folder
             status.disk_bytes = sum(
@@ -90,7 +92,9 @@ class ReplicaService:
 
     def _propose(self, request: pb.ProposeRequest) -> Message:
         operation = _decode(request.operation, commands.ProposedOperation)
-        proposals.check(operation, self._replica.peers.now_ms())
+        proposals.check(operation, now_ms := self._replica.peers.now_ms())
+        if isinstance(operation, commands.Attest):
+            operation.time_ms = now_ms  # so that no other cell's clock can move this one's
         result = self._replica.require_running().node.propose(operation)
         return pb.ProposeResponse(result=encode(result))
 

@@ -7,7 +7,7 @@ from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Cell
 from grainmesh_node.state.effects import Effects
 from grainmesh_node.storage import keys
-from grainmesh_node.storage.records import Seal
+from grainmesh_node.storage.records import Seal, Vectors
 
 
 def read_only() -> Denied:
@@ -24,5 +24,8 @@ def attest(effects: Effects, cell: Cell, operation: commands.Attest) -> bytes:
     address = txn.get(key)
     if address is None:
         address = txn.writes[key] = versions.record(txn, "consensus", operation.fields, Seal.TALLY)
+        if txn.model:  # an election should not cost a call to the embedder
+            txn.follow_model()
+            txn.put_vectors(txn.seq_of(address), Vectors(txn.model.id, [], given=False))
         effects.commit(txn)
     return address

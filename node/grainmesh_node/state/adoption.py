@@ -1,7 +1,9 @@
 """Brings namespaces in from another store: Admit closes them, and Fill copies and opens them."""
 
 from grainmesh_api.errors import Conflict, Unavailable
+from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.slots import slot_of
+from grainmesh_node.rules import system
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Cell
 from grainmesh_node.state.effects import Effects
@@ -11,6 +13,8 @@ from grainmesh_node.storage import journal, keys
 
 def admit(effects: Effects, cell: Cell, step: commands.Admit) -> list[str]:
     """Returns those of the namespaces that are not here yet."""
+    if SYSTEM_NAMESPACE in step.heads:
+        raise system.read_only()
     absent: list[str] = []
     for namespace, (seq, head) in step.heads.items():
         slot = slot_of(namespace)

@@ -11,6 +11,7 @@ import msgspec
 
 from grainmesh_api import request_ids
 from grainmesh_api.errors import Error
+from grainmesh_api.v1.cluster_pb2 import Catalog
 from grainmesh_consensus.log import Refused
 from grainmesh_node.state import cell_operations, commands, moves, operations, outcomes, timers
 from grainmesh_node.state.cell import decode_cell
@@ -47,6 +48,10 @@ class Machine:
 
     def _effects(self) -> Effects:
         return Effects(self._database, self.clock_ms, self.model, self.cell)
+
+    def catalog(self) -> Catalog | None:
+        stored = self._database.get(keys.CATALOG)
+        return Catalog.FromString(stored[8:]) if stored else None
 
     def notes(self) -> dict[bytes, bytes]:
         with self._database.latest() as snapshot:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.slots import slot_of
 from grainmesh_node import clock
 from grainmesh_node.cell import proposals
@@ -68,6 +69,8 @@ def _sound_states(snapshot: Snapshot) -> dict[str, NamespaceState]:
     cell = decode_cell(stored) if (stored := snapshot.get(keys.CELL)) else None
     states = {}
     for reader in namespaces(snapshot):
+        if reader.name == SYSTEM_NAMESPACE:  # another cluster's outcomes are not this one's
+            continue
         if (state := reader.load_state()).seq and not (cell and cell.refusal(reader.name)):
             for suffix, value in snapshot.items(reader.prefix):
                 proposals.check_value(suffix, value)
