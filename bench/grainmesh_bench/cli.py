@@ -40,6 +40,7 @@ def faults(seed: int | None, at_least: int, operations: int, as_json: bool) -> N
         outcomes = ", ".join(f"{count:,} {name}" for name, count in report.outcomes.items())
         click.echo(f"{sum(report.faults.values()):,} faults of {len(report.faults)} kinds")
         click.echo(f"{sum(report.operations.values()):,} operations: {outcomes}")
+        click.echo(f"{sum(report.fleet_calls.values()):,} calls about ballots and tasks")
         for violation in report.violations:
             click.echo(f"{violation.rule} in {violation.where}: {violation.evidence}")
         click.echo(f"violations: {report.violation_count:,}")

@@ -1,11 +1,13 @@
 """A short run of the fault suite on real processes, and wrongs planted in what it recorded."""
 
 import itertools
+from typing import get_args
 
 import msgspec
 import pytest
 
 from grainmesh_bench.faults import checker, nemesis, suite
+from grainmesh_bench.faults.fleet_history import Carried, Consensus, Kind, Version
 from grainmesh_bench.faults.history import History, Sighting
 
 # The run is part of whichever test comes first.
@@ -34,6 +36,24 @@ def test_every_kind_of_fault_breaks_no_guarantee(run):
     assert report.outcomes.keys() == {"ok", "failed", "unknown"}
     assert report.outcomes["ok"] > 1_000
     assert report.errors["ERR_CONFLICT"] > 10
+
+
+def test_ballots_and_leases_ended_in_every_way(run):
+    report, history = run
+    grains = [grain for fleet in history.fleets.values() for grain in fleet.grains]
+    assert report.fleet_calls.keys() == set(get_args(Kind))
+    decisions = {grain.decided_by for grain in grains if isinstance(grain, Consensus)}
+    assert decisions == {"threshold", "out_of_reach", "deadline"}
+    assert any(isinstance(grain, Carried) for grain in grains)
+    assert any(isinstance(grain, Version) and not grain.token for grain in grains)
+
+
+def test_a_second_outcome_and_a_short_lease_planted_in_the_recording_are_caught(history):
+    grains = next(iter(history.fleets.values())).grains
+    grains.append(next(grain for grain in grains if isinstance(grain, Consensus)))
+    at = next(i for i, grain in enumerate(grains) if isinstance(grain, Version) and not grain.token)
+    grains[at] = msgspec.structs.replace(grains[at], time_ms=0)
+    assert {found.rule for found in checker.check(history)} == {"two outcomes", "two holders"}
 
 
 def test_a_stale_read_planted_in_the_recording_is_caught(history):

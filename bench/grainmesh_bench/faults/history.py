@@ -6,9 +6,10 @@ from typing import Literal
 import msgspec
 
 from grainmesh_api.calls import ChangeKind
+from grainmesh_bench.faults.calls import Attempt
+from grainmesh_bench.faults.fleet_history import Fleet
 
 Kind = Literal["add", "supersede", "forget", "repeat", "get", "scan", "recall", "count"]
-Outcome = Literal["ok", "failed", "unknown"]
 
 WRITES: tuple[Kind, ...] = ("add", "supersede", "forget")
 
@@ -36,7 +37,7 @@ class Sighting(msgspec.Struct, frozen=True, array_like=True):
     superseded_by: str | None
 
 
-class Operation(msgspec.Struct, omit_defaults=True):
+class Operation(Attempt, omit_defaults=True):
     """An add may be a batch. A repeat stores the blob at `target` again, which changes nothing."""
 
     kind: Kind
@@ -44,12 +45,6 @@ class Operation(msgspec.Struct, omit_defaults=True):
     target: str = ""  # the address acted on, or the group asked for
     contents: tuple[Content, ...] = ()
     vector: str = ""  # the digest of the first grain's
-    route: str = ""
-    invoked_ms: float = 0.0
-    completed_ms: float = 0.0
-    outcome: Outcome = "ok"
-    error: str = ""  # its class
-    reason: str = ""
     hashes: tuple[str, ...] = ()  # those written, or the winner that a conflict names
     seen: tuple[Sighting, ...] = ()
     count: int = 0
@@ -96,6 +91,7 @@ class History(msgspec.Struct):
     namespaces: dict[str, Record]
     replicas: list[Replica]
     ended_ms: float
+    fleets: dict[str, Fleet] = {}  # the namespaces of ballots and tasks
 
 
 class Violation(msgspec.Struct):

@@ -26,6 +26,7 @@ class Report(msgspec.Struct):
     operations: dict[str, int]  # by kind
     outcomes: dict[str, int]
     errors: dict[str, int]  # by reason
+    fleet_calls: dict[str, int]  # about ballots and tasks, by kind; not among the operations
     changes: int  # in the journals
     violation_count: int
     violations: list[Violation]  # the first of them
@@ -75,6 +76,7 @@ def run(
         operations=dict(Counter[str](op.kind for op in calls).most_common()),
         outcomes=dict(Counter[str](op.outcome for op in calls).most_common()),
         errors=dict(Counter(op.reason for op in calls if op.reason).most_common()),
+        fleet_calls=dict(Counter[str](c.kind for f in history.fleets.values() for c in f.calls)),
         changes=sum(len(record.journal) for record in history.namespaces.values()),
         violation_count=len(violations),
         violations=violations[:_MAX_LISTED],

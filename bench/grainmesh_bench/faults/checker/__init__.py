@@ -2,11 +2,13 @@
 
 The journal claims an order for a namespace's writes, so no search for one is needed: `placement`
 ties each change in it to a call, `states` replays it, and `order` holds it against real time.
+Ballots and tasks have namespaces of their own, for `authors`, `ballots` and `tasks`.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
-from grainmesh_bench.faults.checker import ending, order, replies
+from grainmesh_bench.faults.checker import authors, ballots, ending, order, replies, tasks
 from grainmesh_bench.faults.checker.placement import Placement
 from grainmesh_bench.faults.checker.states import States
 from grainmesh_bench.faults.history import History, Record, Violation
@@ -19,6 +21,11 @@ def check(history: History) -> list[Violation]:
         for name, record in history.namespaces.items()
         for rule, evidence in _check_namespace(name, record, homes, history.ended_ms)
     ]
+    for name, fleet in history.fleets.items():
+        found = chain(
+            authors.check(fleet, history.ended_ms), ballots.check(fleet), tasks.check(fleet)
+        )
+        violations += [Violation(rule, name, evidence) for rule, evidence in found]
     return violations + list(ending.check_replicas(history.replicas))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from grainmesh_bench.faults.calls import Attempt
 from grainmesh_bench.faults.checker.placement import Placement
 from grainmesh_bench.faults.checker.replies import claim_of
 from grainmesh_bench.faults.checker.states import States
@@ -51,7 +52,10 @@ def check_times(
         if after.time_ms < before.time_ms:
             yield "time ran backwards", f"{after} follows {before}"
     for write, start, _ in placement.commits:
-        latest_ms = write.completed_ms if write.outcome == "ok" else ended_ms
-        logged_ms = journal[start].time_ms
-        if not write.invoked_ms - _TOLERANCE_MS <= logged_ms <= latest_ms + _TOLERANCE_MS:
+        if not is_timely(write, logged_ms := journal[start].time_ms, ended_ms):
             yield "time jumped", f"{write} was logged at {logged_ms}"
+
+
+def is_timely(write: Attempt, logged_ms: int, ended_ms: float) -> bool:
+    latest_ms = write.completed_ms if write.outcome == "ok" else ended_ms
+    return write.invoked_ms - _TOLERANCE_MS <= logged_ms <= latest_ms + _TOLERANCE_MS

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from grainmesh_api.slots import slot_of
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_bench.faults.kinds.scene import Scene
-from grainmesh_bench.faults.load.clients import NAMESPACES
+from grainmesh_bench.faults.load.clients import FLEETS, NAMESPACES
 from grainmesh_bench.faults.rig.cluster import CELLS, RiggedCluster
 from grainmesh_bench.scratch import HEALING_S, wait_for
 from grainmesh_router.admin import balancing
@@ -25,7 +25,7 @@ def _await_moves(cluster: RiggedCluster, timeout_s: float = HEALING_S) -> None:
 
 
 def interrupt(step: str, scene: Scene) -> None:
-    """Moves one busy slot out of the fuller cell. The target's driving node dies, or the source's
+    """Moves a busy slot out of the fuller cell. The target's driving node dies, or the source's
     node that serves the step: just before the step, or after it and before anyone is told.
     """
     cluster, rng = scene.cluster, scene.random
@@ -35,10 +35,14 @@ def interrupt(step: str, scene: Scene) -> None:
     side = target if step in _OF_THE_TARGET_ALONE else rng.choice((target, source))
     scene.detail = f"{namespace} from cell {source} to cell {target}"
 
+    # Ballots and leases go along if the source has any, so that their timers move too.
+    fleets = [name for name in FLEETS if cluster.owner(name) == source]
+    slots = sorted({slot_of(name) for name in (namespace, *fleets[:1])})
+
     def plan(catalog: pb.Catalog) -> None:
         if catalog.last_epoch < epoch:
             catalog.last_epoch = epoch
-            catalog.moves.add(epoch=epoch, source=source, target=target, slots=[slot_of(namespace)])
+            catalog.moves.add(epoch=epoch, source=source, target=target, slots=slots)
 
     trap = cluster.controls.set_trap(side, step, done=rng.random() < 0.5)
     cluster.cells.update(plan)

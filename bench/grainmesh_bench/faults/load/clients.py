@@ -1,4 +1,4 @@
-"""Runs the workers and the watchers, and gathers the history."""
+"""Runs the workers, the agents and the watchers, and gathers the history."""
 
 import itertools
 import threading
@@ -10,8 +10,10 @@ from typing import Self
 import grainmesh
 from grainmesh_api.channel import Channel
 from grainmesh_api.slots import SLOTS, slot_of
+from grainmesh_bench.faults.fleet_history import Fleet
 from grainmesh_bench.faults.history import History, Record, Violated, now_ms
-from grainmesh_bench.faults.load import ending
+from grainmesh_bench.faults.load import ending, fleet_ending
+from grainmesh_bench.faults.load.agent import Agent, Hall
 from grainmesh_bench.faults.load.routes import BEAT_S, Routes
 from grainmesh_bench.faults.load.watcher import Watcher, through_sdk, through_stream
 from grainmesh_bench.faults.load.worker import Board, Worker
@@ -20,17 +22,20 @@ from grainmesh_bench.scratch import TimedOut, wait_for
 
 _NAMESPACES = 8
 _WORKERS_A_NAMESPACE = 8
+_FLEETS = 2
+_AGENTS_A_FLEET = 6
 _CALLS_A_BURST = 2
 _CATCH_UP_S = 20.0
 
 
-def _spread_names(count: int) -> list[str]:
+def _spread_names(stem: str, count: int) -> list[str]:
     """One in each equal range of slots, so that a balanced cluster has as many in each cell."""
-    names = (f"faults-{number}" for number in itertools.count())
+    names = (f"{stem}-{number}" for number in itertools.count())
     return [next(n for n in names if slot_of(n) * count // SLOTS == i) for i in range(count)]
 
 
-NAMESPACES = _spread_names(_NAMESPACES)
+NAMESPACES = _spread_names("faults", _NAMESPACES)
+FLEETS = _spread_names("fleet", _FLEETS)
 
 
 class Clients:
@@ -39,9 +44,11 @@ class Clients:
     def __init__(self, cluster: RiggedCluster, seed: int) -> None:
         self._cluster = cluster
         self._boards = boards = [Board(name) for name in NAMESPACES]
+        self._halls = [Hall(name) for name in FLEETS]
         self._resting, self._closed = threading.Event(), threading.Event()
         self._stack = stack = ExitStack()
-        threads = stack.enter_context(ThreadPoolExecutor(_NAMESPACES * (_WORKERS_A_NAMESPACE + 1)))
+        count = _NAMESPACES * (_WORKERS_A_NAMESPACE + 1) + _FLEETS * _AGENTS_A_FLEET
+        threads = stack.enter_context(ThreadPoolExecutor(count))
         routes = Routes(cluster, stack)
         sources = {name: through_sdk(client) for name, client in routes.shared.items()}
         sources["a stream"] = through_stream(stack.enter_context(closing(Channel(cluster.address))))
@@ -55,6 +62,11 @@ class Clients:
             for i, board in enumerate(boards)
             for n in range(_WORKERS_A_NAMESPACE)
         ]
+        self._working += [
+            threads.submit(self._work, Agent(f"a{i}x{n}", seed, hall, routes))
+            for i, hall in enumerate(self._halls)
+            for n in range(_AGENTS_A_FLEET)
+        ]
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +76,7 @@ class Clients:
         self._closed.set()
         self._stack.close()
 
-    def _work(self, worker: Worker) -> None:
+    def _work(self, worker: Worker | Agent) -> None:
         while not self._resting.wait(BEAT_S - time.monotonic() % BEAT_S):
             for _ in range(_CALLS_A_BURST):
                 if not self._resting.is_set():
@@ -85,7 +97,8 @@ class Clients:
         records = {b.namespace: Record(b.operations, {}, [], {}) for b in self._boards}
         for watcher in self._watchers:
             records[watcher.namespace].streams[watcher.name] = watcher.stream
-        return History(records, [], now_ms())
+        fleets = {hall.namespace: Fleet(hall.calls, [], {}) for hall in self._halls}
+        return History(records, [], now_ms(), fleets)
 
     def complete(self, history: History) -> None:
         # First, because it logs an entry in each cell, behind any write that is still on its way.
@@ -103,4 +116,9 @@ class Clients:
                     wait_for("a watcher", lambda: len(stream) >= len(record.journal), _CATCH_UP_S)
 
             list(pool.map(read, history.namespaces, history.namespaces.values()))
+            for name, fleet in history.fleets.items():
+                fleet_ending.await_timers(db, name)
+                journal = ending.read_journal(self._cluster, name)
+                fleet.grains = fleet_ending.read_grains(db, name, journal)
+                fleet.ballots = fleet_ending.read_ballots(db, name)
         history.ended_ms = now_ms()

@@ -2,12 +2,15 @@
 
 import random
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TypeVar
 
 import grainmesh
 from grainmesh.remote import wire
 from grainmesh_api.calls import Call, NamespaceCall
+from grainmesh_bench.faults.calls import Attempt
+from grainmesh_bench.faults.history import now_ms
 from grainmesh_bench.faults.rig.cluster import RiggedCluster
 
 R = TypeVar("R")
@@ -55,7 +58,22 @@ class Routes:
             stack.enter_context(client)
         self._one_node = grainmesh.Client(OneAttempt(cluster))
 
-    def pick(self, rng: random.Random) -> tuple[str, grainmesh.Client]:
+    def attempt(
+        self, record: Attempt, rng: random.Random, send: Callable[[grainmesh.Client], R]
+    ) -> R | grainmesh.Error:
+        """Makes a call, and notes in `record` how it went."""
+        record.route, db = self._pick(rng)
+        record.invoked_ms = now_ms()
+        try:
+            return send(db)
+        except grainmesh.Error as error:
+            record.outcome = "unknown" if isinstance(error, grainmesh.Unavailable) else "failed"
+            record.error, record.reason = type(error).__name__, error.reason
+            return error
+        finally:
+            record.completed_ms = now_ms()
+
+    def _pick(self, rng: random.Random) -> tuple[str, grainmesh.Client]:
         """Most calls of one moment take the same client, so that they merge."""
         if rng.random() < _TO_ONE_NODE:
             return "one node", self._one_node

@@ -11,7 +11,7 @@ import grainmesh
 from grainmesh import Client, Conflict
 from grainmesh_api import limits
 from grainmesh_api.values import pack_vector
-from grainmesh_bench.faults.history import Operation, now_ms
+from grainmesh_bench.faults.history import Operation
 from grainmesh_bench.faults.load import grains
 from grainmesh_bench.faults.load.grains import TYPE, Fields
 from grainmesh_bench.faults.load.routes import Routes
@@ -68,18 +68,11 @@ class Worker:
 
     def _perform(self, op: Operation, call: Callable[[Client], Any]) -> Any:
         """The call's result, or None if it raised."""
-        op.route, db = self._routes.pick(self._random)
-        op.invoked_ms = now_ms()
-        try:
-            return call(db)
-        except grainmesh.Error as error:
-            op.outcome = "unknown" if isinstance(error, grainmesh.Unavailable) else "failed"
-            op.error, op.reason = type(error).__name__, error.reason
-            op.hashes = (error.winner,) if isinstance(error, Conflict) and error.winner else ()
-            return None
-        finally:
-            op.completed_ms = now_ms()
-            self._board.operations.append(op)
+        result = self._routes.attempt(op, self._random, call)
+        if isinstance(result, Conflict) and result.winner:
+            op.hashes = (result.winner,)
+        self._board.operations.append(op)
+        return None if isinstance(result, grainmesh.Error) else result
 
     def _fields(self, group: str, padding: bytes = b"") -> Fields:
         fields = grains.make(next(self._tokens), group, padding)
