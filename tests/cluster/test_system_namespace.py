@@ -14,11 +14,24 @@ from grainmesh_node.cell.outcomes import ELECTED, HAS_MEMBERS, TOOK_SLOTS
 from grainmesh_node.state import commands
 from grainmesh_router.admin import balancing
 from tests.support.cluster_load import assert_sound
-from tests.support.hosted_cluster import KEYS, etcd_of
+from tests.support.embedding_server import embedding_server
+from tests.support.hosted_cluster import KEYS, etcd_of, hosted_cluster
 from tests.support.nodes import wait_until
 from tests.support.running_cluster import running_cluster
 
 NAMES = ["r0", "r1", "r2"]
+
+
+@pytest.fixture
+def endpoint():
+    with embedding_server(16) as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(endpoint, tmp_path):
+    with hosted_cluster(tmp_path, endpoint.source, attests=True) as hosted:
+        yield hosted
 
 
 def recorded(db, cell, relation):
@@ -62,7 +75,7 @@ def elect_another(cell):
         return new, etcd.status().raftTerm
 
 
-def test_each_outcome_is_recorded_once_and_the_record_moves_with_its_slot(cluster):
+def test_each_outcome_is_recorded_once_and_the_record_moves_with_its_slot(cluster, endpoint):
     db = cluster.connect()
     for cell in range(2):
         members = awaited(db, cell, HAS_MEMBERS, members=NAMES, generation=1)
@@ -87,6 +100,8 @@ def test_each_outcome_is_recorded_once_and_the_record_moves_with_its_slot(cluste
     assert [contents.count(content) for content in contents] == [1] * len(contents)
     assert [len(recorded(db, cell, TOOK_SLOTS)) for cell in range(2)] == [1, 1]
     assert db.namespaces() == []
+    db.flush(namespace=SYSTEM_NAMESPACE)
+    assert [text for text in endpoint.texts if "cell" in text] == []
     assert_sound(cluster.cells)
 
 

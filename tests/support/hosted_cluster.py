@@ -12,12 +12,14 @@ import tempfile
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import grainmesh
 from grainmesh import Unavailable
 from grainmesh_api.slots import slot_of
 from grainmesh_consensus.etcd import member
 from grainmesh_consensus.etcd.client import Etcd
+from grainmesh_node.cell.attestation import Attestation
 from grainmesh_node.cell.serving import serve_replica
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_router.admin import balancing
@@ -126,10 +128,13 @@ class Hosted:
 
 
 @contextmanager
-def hosted_cluster(folder, embedder="none", **options):
+def hosted_cluster(folder, embedder="none", attests=False, **options):
+    """Unless it `attests`, it logs no outcomes of its own between a test's entries."""
     for cell in range(2):
         empty_log(cell)
     with ExitStack() as stack:
+        if not attests:
+            stack.enter_context(patch.object(Attestation, "_record"))
         hosted = Hosted(folder, stack, {"embedder": embedder, **options})
         stack.callback(lambda: hosted.stop(*hosted.replicas))
         for key in KEYS:
