@@ -1,11 +1,12 @@
 """The `grainmesh bench` commands. Each imports its suite when it runs, to keep --help quick."""
 
 import random
+from pathlib import Path
 
 import click
 
 from grainmesh_bench.load import commands as load
-from grainmesh_bench.options import json_option
+from grainmesh_bench.options import json_option, scratch_option, seed_option
 from grainmesh_bench.peers import commands as peers
 from grainmesh_bench.scale import commands as scale
 from grainmesh_bench.vectors import vectors
@@ -82,3 +83,44 @@ def ingest(seconds: int, as_json: bool) -> None:
     report = suite.run(seconds, show)
     if as_json:
         click.echo(msgspec.json.encode(report))
+
+
+_FLEET_PARTS = ("embedded", "cluster", "lookup")
+
+
+@bench.command()
+@click.option("--rounds", type=click.IntRange(1), default=400, show_default=True)
+@click.option(
+    "--small", type=click.IntRange(10), default=1_000, show_default=True, help="Actions, at first."
+)
+@click.option(
+    "--factor", type=click.IntRange(2), default=100, show_default=True, help="Times as many, then."
+)
+@click.option(
+    "--part",
+    "parts",
+    type=click.Choice(_FLEET_PARTS),
+    multiple=True,
+    default=_FLEET_PARTS,
+    help="Writes in either store, or the last failed action. May be repeated. By default, all.",
+)
+@seed_option
+@scratch_option
+@json_option
+def fleet(
+    rounds: int,
+    small: int,
+    factor: int,
+    parts: tuple[str, ...],
+    seed: int,
+    scratch: Path | None,
+    as_json: bool,
+) -> None:
+    """Compare votes and action moves with adds, and time "last failed action" at two sizes.
+
+    The cluster has three replicas and a router, and lies in the system's temporary folder.
+    """
+    from grainmesh_bench import fleet as suite
+    from grainmesh_bench.scale.figures import show
+
+    show(suite.run(suite.Plan(rounds, small, small * factor, seed), parts, scratch), as_json)
