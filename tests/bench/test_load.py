@@ -52,7 +52,7 @@ def test_a_run_reports_each_operation_and_keeps_to_its_own_namespaces(server, tm
         result = load(
             f"{server},{server}",
             *(EVEN, *options, "--processes=2", "--connections=3", "--token=hush-hush"),
-            *("--json", "--html", page, "--label", label),
+            *("--keep", "--json", "--html", page, "--label", label),
         )
         sizes = {namespace.name: namespace.grains for namespace in db.namespaces()}
         assert db.describe().dimensions == 0
@@ -157,6 +157,19 @@ def test_a_namespace_that_is_not_empty_is_left_alone(server, monkeypatch):
         assert [(found.name, found.grains) for found in db.namespaces()] == [("load-taken-2", 1)]
 
 
+def test_a_run_drops_its_own_namespaces_and_no_other(server):
+    with grainmesh.connect(server) as db:
+        db.add("event", {"content": "mine"}, namespace="load-mine-0")
+        assert "\ndropped: load-" in load(server, "--duration=0.1").ok()
+        assert [(found.name, found.grains) for found in db.namespaces()] == [("load-mine-0", 1)]
+
+
+def test_a_drop_that_fails_is_told_and_spoils_nothing(embedded):
+    with namespaces.claimed(embedded, "x", 3, keep=False) as claim:
+        embedded.close()
+    assert not claim.dropped and "closed" in claim.problem
+
+
 def test_ctrl_c_on_a_scratch_server_gives_a_partial_report_and_leaves_nothing(tmp_path):
     options = (*SMALL, "--duration=120", "--processes=2", "--json")
     process = start("bench", "load", *options, env={"TMPDIR": str(tmp_path)}, process_group=0)
@@ -193,6 +206,7 @@ def test_ctrl_c_on_a_scratch_server_gives_a_partial_report_and_leaves_nothing(tm
         (["--server="], "must not be empty"),
         (["--server=127.0.0.1:1", "--cells=1"], "not both"),
         (["--token=secret"], "--token needs --server"),
+        (["--keep"], "--keep needs --server"),
         (["--html=no/such/folder/report.html"], "--html"),
     ],
 )

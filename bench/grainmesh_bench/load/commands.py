@@ -85,6 +85,7 @@ def _setting(*names: str, **options: Any) -> Callable[[Callable[..., None]], Cal
 @_setting("--skew", type=_Number(0, 5), default=1, help="Their Zipf exponent; 0 is even.")
 @_setting("--preload", type=click.IntRange(0), default=10_000, help="Grains to write first.")
 @_setting("--batch-size", type=click.IntRange(1, 1_000), default=20, help="Grains in a batch.")
+@click.option("--keep", is_flag=True, help="With --server: leave the namespaces in the store.")
 @seed_option
 @text_option("--label", help="A title for the report.")
 @click.option(
@@ -103,7 +104,8 @@ def load(
 ) -> None:
     """Run a fleet of agents against a server or cluster, to size it.
 
-    It writes only to new namespaces of its own, and exits with 1 if any answer is wrong.
+    It writes only to new namespaces of its own, which it drops at the end, and exits with 1 if
+    any answer is wrong.
     """
     addresses, plan = _addresses(server, cells), _plan(**settings)
     write_page = _page_writer(html) if html else None
@@ -138,8 +140,9 @@ def _addresses(server: str | None, cells: int | None) -> list[str] | None:
         raise click.UsageError("--cells starts a scratch cluster; give it or --server, not both")
     if server and not cells:
         return parse_list(server, "--server")
-    if _was_typed("token"):
-        raise click.UsageError("--token needs --server")
+    for option in ("token", "keep"):
+        if _was_typed(option):
+            raise click.UsageError(f"--{option} needs --server")
     return None
 
 

@@ -4,11 +4,15 @@ import secrets
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import grainmesh
+from grainmesh.cli.text import notice
+from grainmesh_bench.load.figures import span_of
 from grainmesh_bench.load.protocol import Problem
 
 _COUNTING_THREADS = 16
+_DROPPING_THREADS = 4
 
 
 def new_run_id() -> str:
@@ -30,17 +34,39 @@ def _counts(db: grainmesh.Client, names: Sequence[str], superseded: bool) -> lis
         return list(threads.map(count, names))
 
 
-@contextmanager
-def claimed(db: grainmesh.Client, run_id: str, count: int) -> Iterator[list[str]]:
-    """Empty namespaces. All use of them lies within the block, so clean-up belongs at its end.
+@dataclass
+class Claimed:
+    names: list[str]
+    dropped: bool = False
+    problem: str = ""  # why they were not
 
-    The store cannot drop a namespace, so they are left as they are.
-    """
-    names = [f"load-{run_id}-{rank}" for rank in range(count)]
-    for name, grains in zip(names, _counts(db, names, superseded=True), strict=True):
+
+@contextmanager
+def claimed(db: grainmesh.Client, run_id: str, count: int, *, keep: bool) -> Iterator[Claimed]:
+    """Namespaces that are empty at the start of the block, and dropped however it ends."""
+    claim = Claimed([f"load-{run_id}-{rank}" for rank in range(count)])
+    for name, grains in zip(claim.names, _counts(db, claim.names, superseded=True), strict=True):
         if grains:
             raise grainmesh.Error(f"the namespace {name} is not empty, so nothing was written")
-    yield names
+    try:
+        yield claim
+    finally:
+        if not keep:
+            _drop(db, claim)
+
+
+def _drop(db: grainmesh.Client, claim: Claimed) -> None:
+    """A failure here must not cost the run its report."""
+    notice(f"dropping {span_of(claim.names)}")
+    try:
+        with ThreadPoolExecutor(_DROPPING_THREADS) as threads:
+            for _ in threads.map(db.drop_namespace, claim.names):
+                pass  # an error surfaces here, and cancels the drops that have not begun
+        claim.dropped = True
+    except grainmesh.Error as error:
+        claim.problem = str(error)
+    except KeyboardInterrupt:
+        claim.problem = "interrupted"
 
 
 def audit(

@@ -25,6 +25,7 @@ class Plan(msgspec.Struct, frozen=True):
     preload: int
     batch_size: int
     seed: int
+    keep: bool = False  # the namespaces, after the run
 
     @property
     def tick_s(self) -> float:

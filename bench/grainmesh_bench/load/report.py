@@ -49,6 +49,7 @@ class Report(msgspec.Struct):
     plan: Plan
     target: Target
     namespaces: list[str]
+    dropped: bool
     preloaded: int
     interrupted: bool
     seconds: float
@@ -63,6 +64,13 @@ class Report(msgspec.Struct):
     clients: Clients
     timeline: list[Point]
     notes: list[str]
+
+    @property
+    def fate(self) -> str:
+        """What became of the namespaces."""
+        if self.target.kind != "given":
+            return f"removed with the {self.target.kind}"
+        return "dropped" if self.dropped else "left in the store"
 
 
 def latency_of(histogram: Histogram) -> Latency | None:

@@ -118,8 +118,10 @@ def run(plan: Plan, addresses: list[str] | None, token: str | None, cells: int |
     wrong, notes = Problems(), []
     with (
         targets.opened(addresses, token, cells, plan.timeout_s) as (target, db),
-        namespaces.claimed(db, run_id, plan.namespaces) as names,
+        # A scratch store goes as a whole.
+        namespaces.claimed(db, run_id, plan.namespaces, keep=plan.keep or not addresses) as claim,
     ):
+        names = claim.names
         notice(f"writing to {figures.span_of(names)} on {figures.place_of(target)}")
         assignments = [Assignment(plan, target, token, names, n) for n in range(plan.processes)]
         outcome = asyncio.run(_drive(assignments))
@@ -133,6 +135,8 @@ def run(plan: Plan, addresses: list[str] | None, token: str | None, cells: int |
         except KeyboardInterrupt:
             outcome.interrupted = True
 
+    if claim.problem:
+        notes.append(f"The namespaces could not all be dropped: {claim.problem}")
     seconds = max((done.seconds for done in timed.done), default=0.0)
     report = Report(
         run_id=run_id,
@@ -141,6 +145,7 @@ def run(plan: Plan, addresses: list[str] | None, token: str | None, cells: int |
         plan=plan,
         target=target,
         namespaces=names,
+        dropped=claim.dropped,
         preloaded=outcome.preloaded,
         interrupted=outcome.interrupted,
         seconds=round(seconds, 3),

@@ -50,7 +50,4 @@ def lines_of(report: Report) -> Iterator[str]:
         yield from textwrap.wrap(
             f"note: {note}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False
         )
-    if target.kind == "given":
-        yield f"left in the store: {figures.span_of(report.namespaces)}"
-    else:
-        yield f"removed with the {target.kind}: {figures.span_of(report.namespaces)}"
+    yield f"{report.fate}: {figures.span_of(report.namespaces)}"
