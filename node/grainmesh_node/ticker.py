@@ -51,13 +51,14 @@ class Ticker:
 
     def start(self) -> None:
         """A store that is opened for one call must not answer it from before a deadline."""
-        if not self._log.may_repeat:
-            self._tick()
+        opened_ms = self._role.now_ms()
+        while not self._log.may_repeat and self._tick(opened_ms):
+            pass
         self._thread.start()
 
-    def _tick(self) -> bool:
+    def _tick(self, now_ms: int) -> bool:
         """Tells whether anything was due."""
-        now_ms, cell = self._role.now_ms(), self._machine.cell
+        cell = self._machine.cell
         overdue_ms = max(now_ms, self._machine.clock_ms) - self._role.tick_delay_ms()
         with self._lock:
             if overdue_ms < self._first_ms:
@@ -75,7 +76,7 @@ class Ticker:
         while not self._closing.wait(_PAUSE_S):
             self._wake.clear()
             try:
-                if self._tick():
+                if self._tick(self._role.now_ms()):
                     continue
                 wait_s = (self._first_ms + self._role.tick_delay_ms() - self._role.now_ms()) / 1000
             except Error as error:

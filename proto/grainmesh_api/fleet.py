@@ -21,15 +21,22 @@ GoalState = Literal["active", "satisfied", "failed", "suspended"]
 TaskMove = Literal["completed", "blocked", "delegated", "cancelled", "pending"]
 
 DEFAULT_LEASE_MS = 60_000
+MAX_SPAN_MS = 366 * 24 * 60 * 60 * 1000  # of a lease, or of a ballot's duration
 
-_YEAR_MS = 366 * 24 * 60 * 60 * 1000
-_Span = Annotated[int, between(1, _YEAR_MS)]
+_Span = Annotated[int, between(1, MAX_SPAN_MS)]
 _NEEDS = {
     "add": {"type", "fields"},
     "supersede": {"hash", "fields"},
     "forget": {"hash"},
     "set_verification": {"hash", "status"},
 }
+
+
+def check_proposal_size(size_bytes: int, field: str) -> None:
+    """The rest of a grain's 1 MiB is for the votes that its Consensus grain lists."""
+    if size_bytes > limits.MIB * 3 // 4:
+        cause = "a ballot's claim, voters and write have at most 768 KiB together"
+        raise limits.exceeded(cause, field)
 
 
 def _claim(given: object) -> Any:
@@ -71,6 +78,11 @@ class CarriedWrite(msgspec.Struct, omit_defaults=True):
             if bool(getattr(self, name)) != (needed := name in _NEEDS[self.kind]):
                 cause = f"{'is needed' if needed else 'has no meaning'} for {self.kind}"
                 raise InvalidArgument(cause, field=name)
+        try:
+            # As deep as a failed ballot's Consensus grain has them: context.claim.write.fields.
+            Canonicalizer().value(self.fields, depth=5)
+        except InvalidArgument as error:
+            raise error.within("fields") from None
 
 
 class Ballot(msgspec.Struct):
@@ -125,6 +137,9 @@ class OpenBallot(Write[Ballot]):
             raise InvalidArgument(cause, reason="ERR_RANGE", field="threshold")
         if self.deadline is not None and self.duration_ms is not None:
             raise InvalidArgument("give either a deadline or a duration", field="deadline")
+        parts = {"claim": self.claim, "voters": self.voters, "write": self.write}
+        sizes = {name: len(msgspec.msgpack.encode(part)) for name, part in parts.items()}
+        check_proposal_size(sum(sizes.values()), max(sizes, key=sizes.__getitem__))
 
 
 class CastVote(Write[Ballot]):

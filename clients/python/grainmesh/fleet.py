@@ -32,8 +32,13 @@ Fields = Mapping[str, Any] | None
 _WAIT_MS = 2000
 
 
-def call_of(kind: Any, namespace: str, *arguments: Any) -> Any:
-    return checked(kind(check_namespace(namespace), *arguments))
+def call_of(kind: Any, namespace: str, *arguments: Any, **known_as: str) -> Any:
+    """`known_as` has the caller's name for each field of the call that it spells otherwise."""
+    try:
+        return checked(kind(check_namespace(namespace), *arguments))
+    except InvalidArgument as error:
+        error.field = known_as.get(error.field.partition("[")[0], error.field)
+        raise
 
 
 def seconds_of(span: Span, field: str) -> float:
@@ -47,10 +52,16 @@ def seconds_of(span: Span, field: str) -> float:
 
 
 def _ms(span: Span | None, field: str) -> int | None:
-    return None if span is None else math.ceil(seconds_of(span, field) * 1000)
+    if span is None:
+        return None
+    span_ms = math.ceil(seconds_of(span, field) * 1000)
+    if not 0 < span_ms <= fleet.MAX_SPAN_MS:
+        cause = "must be more than 0 seconds, and at most 366 days"
+        raise InvalidArgument(cause, reason="ERR_RANGE", field=field)
+    return span_ms
 
 
-def _address(named: Named | Claim | Ballot) -> Any:
+def _address(named: Named | Claim | Ballot | None) -> Any:
     return (
         named.hash if isinstance(named, Claim) else named.id if isinstance(named, Ballot) else named
     )
@@ -151,7 +162,8 @@ def move_action(
 
     Raises `Denied` for an illegal move, and `Conflict` if another writer moved it first.
     """
-    hash: str = yield call_of(fleet.MoveAction, namespace, action, status, because, _given(fields))
+    terms = (status, because, _given(fields))
+    hash: str = yield call_of(fleet.MoveAction, namespace, action, *terms, hash="action")
     return hash
 
 
@@ -169,7 +181,9 @@ def find_actions(
     if status is not None and not statuses:
         raise InvalidArgument("must not be empty", reason="ERR_EMPTY", field="status")
     terms = (resource, statuses, tool_name, before, page_size, "")
-    call: Call[Page[ActionRecord]] = call_of(fleet.FindActions, namespace, *terms)
+    call: Call[Page[ActionRecord]] = call_of(
+        fleet.FindActions, namespace, *terms, statuses="status"
+    )
     return call
 
 
@@ -237,13 +251,14 @@ def move_goal(
 ) -> Steps[str]:
     """Changes a goal's state, and returns the new version's address."""
     terms = (state, reason, evidence, _given(fields))
-    hash: str = yield call_of(fleet.MoveGoal, namespace, goal, *terms)
+    hash: str = yield call_of(fleet.MoveGoal, namespace, goal, *terms, hash="goal")
     return hash
 
 
 def get_goal(goal: Named, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[Grain]:
     """The latest version of a goal, given any."""
-    return (yield from get_task(goal, namespace=namespace)).grain
+    found: Task = yield call_of(fleet.GetTask, namespace, goal, task="goal")
+    return found.grain
 
 
 def create_task(
@@ -262,7 +277,7 @@ def create_task(
 
 
 def claim_task(
-    task: Named | None = None,
+    task: Claim | Named | None = None,
     *,
     agent: str = "",
     queue: str | None = None,
@@ -274,7 +289,7 @@ def claim_task(
     Given a task, it takes that one, pending or blocked, or raises `Conflict`.
     """
     claim: Claim | None = yield call_of(
-        fleet.ClaimTask, namespace, agent, queue, task, _ms(lease, "lease")
+        fleet.ClaimTask, namespace, agent, queue, _address(task), _ms(lease, "lease")
     )
     return claim
 
@@ -286,9 +301,12 @@ def renew_lease(
     lease: Span | None = None,
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[Claim]:
-    """Extends a lease. Raises `Conflict` if it has run out, and the work must then stop."""
+    """Has a lease end `lease` seconds from now. By default that is 60, unless more are left.
+
+    Raises `Conflict` if it has run out, and the work must then stop.
+    """
     renewed: Claim = yield call_of(
-        fleet.RenewLease, namespace, _address(claim), agent, _ms(lease, "lease")
+        fleet.RenewLease, namespace, _address(claim), agent, _ms(lease, "lease"), task="claim"
     )
     return renewed
 

@@ -18,7 +18,13 @@ from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader
 
 _PAGE_SIZE = 100
-_ADDRESS_BYTES = 70  # in a reply
+# What a reply takes beside the blobs.
+_ADDRESS_BYTES = 70
+_STORED_GRAIN_BYTES = 200
+
+
+def _weight(grain: Grain) -> int:
+    return len(grain.blob) + _STORED_GRAIN_BYTES
 
 
 def _ballot(reader: NamespaceReader, address: bytes) -> Ballot:
@@ -33,9 +39,8 @@ def get_ballot(reader: NamespaceReader, call: fleet.GetBallot) -> Ballot:
 
 def list_ballots(reader: NamespaceReader, call: fleet.ListBallots) -> Page[Ballot]:
     def weigh(ballot: Ballot) -> int:
-        return ballot.voter_count * _ADDRESS_BYTES + len(
-            ballot.proposal.blob if ballot.proposal else b""
-        )
+        votes_bytes = (len(ballot.agreeing) + len(ballot.dissenting)) * _ADDRESS_BYTES
+        return votes_bytes + (_weight(ballot.proposal) if ballot.proposal else 0)
 
     after = read_token(call.page_token, SEQ_BYTES) + b"\0"
     listed = reader.snapshot.items(ballots.list_stem(reader, call.decided), after)
@@ -60,20 +65,20 @@ def find_actions(reader: NamespaceReader, call: fleet.FindActions) -> Page[Actio
     )
 
     def weigh(record: ActionRecord) -> int:
-        return sum(len(grain.blob) + _ADDRESS_BYTES for grain in (record.grain, *record.because))
+        return sum(map(_weight, (record.grain, *record.because)))
 
     return page_of(found, size, weigh, call.max_reply_bytes)
 
 
 def _reasons(reader: NamespaceReader, action: Grain, room_bytes: int) -> Iterator[Grain]:
-    room_bytes -= len(action.blob)
+    room_bytes -= _weight(action)
     related = action.fields.get("related_to")
     for link in related[: limits.MAX_LISTED] if type(related) is list else ():
         is_cause = type(link) is dict and link.get("relation_type") == "causal"
         address = fields.as_address(link.get("hash")) if is_cause else None
         grain = reader.grain_of(address) if address else None
-        if grain and len(grain.blob) <= room_bytes:
-            room_bytes -= len(grain.blob) + _ADDRESS_BYTES
+        if grain and _weight(grain) <= room_bytes:
+            room_bytes -= _weight(grain)
             yield grain
 
 
@@ -83,6 +88,6 @@ def get_task(reader: NamespaceReader, call: fleet.GetTask) -> fleet.Task:
     if latest is None or grain is None:
         raise no_such_grain(reader.name, call.task)
     if latest.code != fields.GOAL:
-        raise InvalidArgument("is not the address of a goal or task", field="task")
+        raise InvalidArgument(f"{call.task} is not the address of a goal or task")
     lease = pool.lease_of(reader, latest.address)
     return fleet.Task(grain, lease.until_ms if lease else None)

@@ -15,6 +15,7 @@ _LINKS = COMMON.fields["related_to"]
 
 def _with_reasons(txn: Transaction, links: Any, because: list[str]) -> list[Any]:
     """As causal links, which carry over to each later version, unlike derived_from."""
+    links = [] if links is None else links
     if type(links) is not list:
         raise wrong_kind("a list", links).within("related_to")
     for address in because:
@@ -25,7 +26,7 @@ def _with_reasons(txn: Transaction, links: Any, because: list[str]) -> list[Any]
 
 def plan(txn: Transaction, call: fleet.PlanAction) -> str:
     given = dict(call.fields)
-    links = _with_reasons(txn, given.pop("related_to", []), call.because)
+    links = _with_reasons(txn, given.pop("related_to", None), call.because)
     own = {"tool_name": call.tool_name, "resource": call.resource, "action_status": "planned"}
     return changes.add_fields(txn, "action", given, related_to=links, **own).hex()
 
@@ -33,7 +34,7 @@ def plan(txn: Transaction, call: fleet.PlanAction) -> str:
 def move(txn: Transaction, call: fleet.MoveAction) -> str:
     old = changes.visible(txn, bytes.fromhex(call.hash))
     if old.code != fields.ACTION:
-        raise InvalidArgument("is not the address of an action", field="hash")
+        raise InvalidArgument(f"{call.hash} is not the address of an action")
     changes.check_current(old)
     lifecycles.check_move(
         lifecycles.ACTIONS, fields.text(old.payload, "action_status"), call.status

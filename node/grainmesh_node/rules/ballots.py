@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from grainmesh_api import fleet, limits
+from grainmesh_api import fleet
 from grainmesh_api.errors import Conflict, Denied, Error, InvalidArgument, NotFound
 from grainmesh_api.fleet import Ballot, CarriedWrite
 from grainmesh_api.payload import Payload
@@ -18,7 +18,6 @@ from grainmesh_node.storage import indexes, keys, records
 from grainmesh_node.storage.namespace import NamespaceKeys
 from grainmesh_node.storage.records import Seal, Tally
 
-_MAX_PROPOSAL_BYTES = limits.MIB * 3 // 4  # so that its Consensus grain always fits
 _WHOSE = ("subject", "object", "user_id", "subject_did", "processing_basis")
 
 
@@ -90,8 +89,7 @@ def open_ballot(txn: Transaction, call: fleet.OpenBallot) -> Ballot:
     }
     ballot = versions.record(txn, "event", proposal, Seal.BALLOT)
     seq, record = txn.require(ballot)
-    if len(record.blob) > _MAX_PROPOSAL_BYTES:
-        raise limits.exceeded("a ballot's claim, voters and write have at most 768 KiB together")
+    fleet.check_proposal_size(len(record.blob), "write" if call.write else "claim")
     tally = Tally(seq, threshold, len(call.voters), deadline)
     _save(txn, ballot, tally)
     _list(txn, tally, False, ballot)

@@ -2,19 +2,19 @@
 
 from grainmesh_api import fleet
 from grainmesh_api.errors import InvalidArgument
-from grainmesh_node.rules import changes, fields, lifecycles
+from grainmesh_node.rules import changes, dependencies, fields, lifecycles
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state.transaction import Transaction
 
 
-def require(txn: Transaction, address: str, field: str) -> Held:
+def require(txn: Transaction, address: str, field: str = "") -> Held:
     goal = changes.visible(txn, bytes.fromhex(address))
     if goal.code != fields.GOAL:
         raise InvalidArgument(f"{address} is not the address of a goal or task", field=field)
     return goal
 
 
-def dependencies(txn: Transaction, call: fleet.CreateGoal | fleet.CreateTask) -> list[str]:
+def needs_of(txn: Transaction, call: fleet.CreateGoal | fleet.CreateTask) -> list[str]:
     """A misspelled one would keep the goal waiting for ever."""
     for address in call.depends_on:
         require(txn, address, "depends_on")
@@ -24,14 +24,14 @@ def dependencies(txn: Transaction, call: fleet.CreateGoal | fleet.CreateTask) ->
 
 
 def create(txn: Transaction, call: fleet.CreateGoal) -> str:
-    needs = dependencies(txn, call)
-    state = "suspended" if lifecycles.unmet(txn, {fields.KEY["depends_on"]: needs}) else None
+    needs = needs_of(txn, call)
+    state = "suspended" if dependencies.unmet(txn, {fields.KEY["depends_on"]: needs}) else None
     own = {"description": call.description, "depends_on": needs, "goal_state": state}
     return changes.add_fields(txn, "goal", call.fields, **own).hex()
 
 
 def move(txn: Transaction, call: fleet.MoveGoal) -> str:
-    old = require(txn, call.hash, "hash")
+    old = require(txn, call.hash)
     changes.check_current(old)
     lifecycles.check_move(lifecycles.GOALS, fields.text(old.payload, "goal_state"), call.state)
     own = {"goal_state": call.state, "state_reason": call.reason}

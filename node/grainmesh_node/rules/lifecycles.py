@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from grainmesh_api.errors import Denied
 from grainmesh_api.payload import Payload
-from grainmesh_node.rules import fields, links
+from grainmesh_node.rules import dependencies, fields
 from grainmesh_node.rules.links import Held
 from grainmesh_node.storage.namespace import NamespaceKeys
 
@@ -102,7 +102,7 @@ def _check_goal(space: NamespaceKeys, old: Payload, new: Payload) -> None:
     else:
         advances = _moved(GOALS, old, new) and state in ("active", "satisfied")
     # Both versions count, or a move could drop what stands in its way.
-    if advances and (waiting := unmet(space, old) or unmet(space, new)):
+    if advances and (waiting := dependencies.unmet(space, old) or dependencies.unmet(space, new)):
         cause = f"it depends on {waiting:.80}, which is not a satisfied goal of this namespace"
         raise Denied(cause, reason="ERR_DEPENDENCY")
     if changed and state == "satisfied":
@@ -111,17 +111,3 @@ def _check_goal(space: NamespaceKeys, old: Payload, new: Payload) -> None:
         if len(given) < needed:
             cause = f"it needs {needed:,} grains of this namespace as evidence, not {len(given):,}"
             raise Denied(cause, reason="ERR_EVIDENCE_REQUIRED")
-
-
-def is_satisfied(grain: Held | None) -> bool:
-    is_goal = grain is not None and grain.code == fields.GOAL
-    return bool(grain and is_goal and fields.text(grain.payload, "goal_state") == "satisfied")
-
-
-def unmet(space: NamespaceKeys, payload: Payload) -> str | None:
-    """The first of a goal's dependencies that is not satisfied."""
-    for named in fields.listed(payload, "depends_on"):
-        address = fields.as_address(named)
-        if not (address and is_satisfied(links.latest(space, address))):
-            return str(named) or "an empty address"
-    return None

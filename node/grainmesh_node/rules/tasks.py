@@ -7,17 +7,19 @@ from typing import Any
 from grainmesh_api import codec, fleet
 from grainmesh_api.errors import Conflict, Denied, InvalidArgument, NotFound
 from grainmesh_api.fleet import DEFAULT_LEASE_MS, Claim
-from grainmesh_node.rules import changes, fields, goals, lifecycles, links, pool, versions
+from grainmesh_node.rules import changes, dependencies, goals, lifecycles, links, pool, versions
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state.timers import Timer
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.records import Lease
 
-_MAX_PASSED_OVER = 1000  # ready tasks that are not for this agent
+# Of ready tasks that refuse a claim, as a policy may. The first few might suit another agent.
+_LEFT_IN_PLACE = 32
+_MAX_PASSED_OVER = 1000
 
 
 def create(txn: Transaction, call: fleet.CreateTask) -> str:
-    needs = goals.dependencies(txn, call)
+    needs = goals.needs_of(txn, call)
     return changes.add_fields(
         txn,
         "goal",
@@ -33,34 +35,36 @@ def create(txn: Transaction, call: fleet.CreateTask) -> str:
 
 def _latest(txn: Transaction, address: str) -> tuple[Held, Held]:
     """The version that was named, and the current one."""
-    named = goals.require(txn, address, "task")
+    named = goals.require(txn, address)
     task = links.latest(txn, named.address)
     if task is None:
         raise NotFound(f"the latest version of the task {address} was forgotten")
     if pool.status_of(task) is None:
-        raise InvalidArgument("is a goal without task_status, and not a task", field="task")
+        raise InvalidArgument(f"{address} is a goal without task_status, and not a task")
     return named, changes.visible(txn, task.address)
 
 
 def claim(txn: Transaction, call: fleet.ClaimTask) -> Claim | None:
     changes.act_as(txn, call.agent, "agent")
     if call.task:
-        return _take(txn, _latest(txn, call.task)[1], call.lease_ms)
-    for task in islice(pool.ready(txn, call.queue), _MAX_PASSED_OVER):
+        # Its timer may be waiting behind many others.
+        current = _return_if_lapsed(txn, _latest(txn, call.task)[1])
+        return _take(txn, current, call.lease_ms)
+    for count, task in enumerate(islice(pool.ready(txn, call.queue, txn.actor), _MAX_PASSED_OVER)):
         # Each of these refuses before anything is written.
         with suppress(Conflict, Denied, InvalidArgument, NotFound):
             return _take(txn, changes.visible(txn, task.address), call.lease_ms)
-        if lifecycles.unmet(txn, task.payload):  # what it depended on has been forgotten
-            pool.leave(txn, task)
+        if count >= _LEFT_IN_PLACE or dependencies.unmet(txn, task.payload):
+            pool.set_aside(txn, task)
     return None
 
 
 def _take(txn: Transaction, task: Held, lease_ms: int | None) -> Claim:
-    status, meant_for = pool.status_of(task), fields.text(task.payload, "assigned_agent")
-    if status in ("in_progress", "delegated") or (
-        status == "pending" and meant_for not in (None, txn.actor)
-    ):
-        raise Conflict("the task is taken", reason="ERR_TAKEN")
+    status = pool.status_of(task)
+    if status not in ("pending", "blocked"):
+        raise Conflict(f"the task is taken: it is already {status!s:.40}", reason="ERR_TAKEN")
+    if status == "pending" and pool.assignee(task) not in ("", txn.actor):
+        raise Conflict("the task is assigned to another agent", reason="ERR_TAKEN")
     changed = {"task_status": "in_progress", "assigned_agent": txn.actor, "state_reason": None}
     address = changes.supersede(txn, task, changed, claiming=True)
     return _lease(txn, address, txn.seq_of(address), lease_ms)
@@ -84,7 +88,9 @@ def _held_lease(txn: Transaction, named: Held, task: Held) -> Lease:
 def renew(txn: Transaction, call: fleet.RenewLease) -> Claim:
     changes.act_as(txn, call.agent, "agent")
     named, task = _latest(txn, call.task)
-    return _lease(txn, task.address, _held_lease(txn, named, task).claim_seq, call.lease_ms)
+    lease = _held_lease(txn, named, task)
+    lease_ms = call.lease_ms or max(DEFAULT_LEASE_MS, lease.until_ms - txn.time_ms)
+    return _lease(txn, task.address, lease.claim_seq, lease_ms)
 
 
 def move(txn: Transaction, call: fleet.MoveTask) -> str:
@@ -107,13 +113,20 @@ def move(txn: Transaction, call: fleet.MoveTask) -> str:
 
 
 def end_lease(txn: Transaction, timer: Timer) -> None:
+    if task := links.find(txn, timer.about):
+        _return_if_lapsed(txn, task)
+
+
+def _return_if_lapsed(txn: Transaction, task: Held) -> Held:
     """No policy keeps a task from the pool: it only goes back to where it was."""
-    task, lease = links.find(txn, timer.about), pool.lease_of(txn, timer.about)
-    if task is None or lease is None or lease.until_ms > txn.time_ms:
-        return
+    lease = pool.lease_of(txn, task.address)
+    if lease is None or lease.until_ms > txn.time_ms:
+        return task
     try:
         draft = changes.successor_of(txn, task, {"task_status": "pending", "assigned_agent": None})
     except InvalidArgument:  # a foreign blob that our rules can make no new version of
         pool.leave(txn, task)
-        return
-    versions.link(txn, task, versions.store(txn, draft, codec.payload_of(draft.blob)), txn.time_ms)
+        return task
+    returned = versions.store(txn, draft, codec.payload_of(draft.blob))
+    versions.link(txn, task, returned, txn.time_ms)
+    return links.require(txn, returned)

@@ -11,6 +11,7 @@ import msgspec
 
 from grainmesh_api import request_ids
 from grainmesh_api.errors import Error
+from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1.cluster_pb2 import Catalog
 from grainmesh_consensus.log import Refused
 from grainmesh_node.state import cell_operations, commands, moves, operations, outcomes, timers
@@ -155,7 +156,7 @@ def _refusal_as_value(effects: Effects, run: Callable[..., Any], *arguments: Any
         return run(*arguments)
     except Error as error:
         # Other replicas would not meet these, so going on would make this one differ from them.
-        own_fault = error.reason in ("ERR_INTEGRITY", "ERR_STORAGE") or isinstance(error, Refused)
+        own_fault = error.reason in OF_ONE_COPY or isinstance(error, Refused)
         if own_fault and effects.cell:
             raise
         return error.with_traceback(None)

@@ -19,6 +19,7 @@ from grainmesh_node.rules import (
     goals,
     imports,
     links,
+    pool,
     system,
     tasks,
 )
@@ -111,4 +112,5 @@ _TIMERS = {
     timers.Kind.CASCADE: consents.cascade,
     timers.Kind.EXPIRY: expiry.sweep,
     timers.Kind.SPARED: expiry.retry,
+    timers.Kind.ASIDE: pool.put_back,
 }

@@ -8,6 +8,7 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
+from grainmesh_node.state import scans
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys
 
@@ -24,6 +25,7 @@ class Kind(IntEnum):
     CASCADE = 3  # about a consent
     EXPIRY = 4  # about a type byte
     SPARED = 5  # about a grain that a policy kept from a cascade or from expiry
+    ASIDE = 6  # about a task that refused a claim
 
 
 class Timer(NamedTuple):
@@ -52,12 +54,11 @@ def cancel(txn: Transaction, due_ms: int, kind: Kind, about: bytes) -> None:
 def due(txn: Transaction) -> Iterator[Timer]:
     """Takes the timers whose time has come, in order, until the transaction has grown large."""
     stem, first = txn.prefix + keys.TIMER, txn.state.due_ms.to_bytes(_TIME_BYTES)
-    with txn.reader() as reader:
-        waiting = []
-        for row in islice(reader.snapshot.items(stem, first), _AT_ONCE + 1):
-            waiting.append(row)
-            if int.from_bytes(row[0][:_TIME_BYTES]) > txn.time_ms:
-                break
+    waiting = []
+    for row in islice(scans.rows(txn, stem, first), _AT_ONCE + 1):
+        waiting.append(row)
+        if int.from_bytes(row[0][:_TIME_BYTES]) > txn.time_ms:
+            break
     txn.state.due_ms = 0
     for count, (rest, place) in enumerate(waiting):
         due_ms = int.from_bytes(rest[:_TIME_BYTES])

@@ -17,6 +17,7 @@ ADDRESS = b"a"  # address -> seq, or a tombstone
 BALLOT = b"b"  # address of the proposal -> Tally
 STANDING = b"c"  # address of any version of a consent -> Standing
 BALLOT_LIST = b"d"  # decided or not (1), seq counted down -> address of the proposal
+DEPENDENCY = b"e"  # address of any version of a goal -> see rules/dependencies.py
 FAILURE = b"f"  # request id -> the words of its error, which may quote content
 RECORD = b"g"  # seq -> Record
 GUARDED = b"h"  # address of a version in a chain that has a lineage policy -> nothing

@@ -384,7 +384,7 @@ class CastVoteRequest(_message.Message):
     ballot: _builtins.str
     """The ballot's id."""
     agree: _builtins.bool
-    """For or against."""
+    """For or against. It must be set, so that an oversight is no vote against."""
     voter: _builtins.str
     """Who votes. By default, the actor."""
     reason: _builtins.str
@@ -398,17 +398,19 @@ class CastVoteRequest(_message.Message):
         *,
         namespace: _builtins.str = ...,
         ballot: _builtins.str = ...,
-        agree: _builtins.bool = ...,
+        agree: _builtins.bool | None = ...,
         voter: _builtins.str = ...,
         reason: _builtins.str = ...,
         actor: _builtins.str = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_agree", b"_agree", "agree", b"agree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "agree", b"agree", "ballot", b"ballot", "namespace", b"namespace", "reason", b"reason", "request_id", b"request_id", "voter", b"voter"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agree", b"_agree", "actor", b"actor", "agree", b"agree", "ballot", b"ballot", "namespace", b"namespace", "reason", b"reason", "request_id", b"request_id", "voter", b"voter"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__agree: _TypeAlias = _typing.Literal["agree"]  # noqa: Y015
+    _WhichOneofArgType__agree: _TypeAlias = _typing.Literal["_agree", b"_agree"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__agree) -> _WhichOneofReturnType__agree | None: ...
 
 Global___CastVoteRequest: _TypeAlias = CastVoteRequest  # noqa: Y015
 
@@ -1241,7 +1243,7 @@ class RenewLeaseRequest(_message.Message):
     agent: _builtins.str
     """Who acts. By default, the actor."""
     lease_ms: _builtins.int
-    """How long the lease lasts. By default, a minute."""
+    """How long the lease lasts from now. By default, a minute, or what is left if that is more."""
     actor: _builtins.str
     """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
