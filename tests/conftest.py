@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 import grainmesh
 from tests.support.clients import INTERFACES, client_for
+from tests.support.stopped_clock import StoppedStore
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
@@ -25,4 +26,16 @@ def db(interface, tmp_path):
 @pytest.fixture
 def embedded(tmp_path):
     with grainmesh.open(tmp_path / "data", embedder="none") as client:
+        yield client
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    with StoppedStore(tmp_path / "stopped") as client:
+        yield client
+
+
+@pytest.fixture
+def stopped_copy(tmp_path):
+    with StoppedStore(tmp_path / "copy") as client:
         yield client

@@ -1,7 +1,7 @@
 """The SDK's methods for protection, consent, erasure and audit, in the form of operations.py."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from typing import Any
 
 import msgspec
@@ -97,14 +97,20 @@ def grant_consent(
     """Adds a Consent grain. Grains rest on it by having its address as `processing_basis`."""
     if purposes is not None and not purposes:
         raise InvalidArgument("is empty; leave it out to allow every purpose", field="purposes")
+    if not isinstance(fields, Mapping | None):
+        raise wrong_kind("a map of fields", fields).within("fields")
     given = {"purposes": _texts(purposes), "valid_from": valid_from, "valid_to": valid_to}
     own = {"subject_did": subject, "grantee_did": grantee, "scope": _texts(scope)}
     own |= {name: value for name, value in given.items() if value is not None}
+    if twice := own.keys() & (fields or {}).keys():
+        raise InvalidArgument("is set by the call itself", field=min(twice))
     return (yield from operations.add("consent", {**(fields or {}), **own}, namespace=namespace))
 
 
 def _texts(given: Any) -> Any:
-    return [given] if isinstance(given, str) else sorted(given) if isinstance(given, set) else given
+    if isinstance(given, Set):
+        return sorted(given, key=str)
+    return [given] if isinstance(given, str) else given
 
 
 def withdraw_consent(
@@ -138,6 +144,8 @@ def _pages(call: Any) -> Steps[list[Any]]:
 def _each_namespace(kind: Any, namespace: str, everywhere: bool, *terms: Any) -> Steps[Any]:
     """Each page with its namespace."""
     calls = [call_of(kind, namespace, *terms)]
+    if type(everywhere) is not bool:
+        raise wrong_kind("true or false", everywhere).within("all_namespaces")
     if everywhere:
         if namespace != DEFAULT_NAMESPACE:
             raise InvalidArgument("give either namespace or all_namespaces", field="namespace")

@@ -6,7 +6,7 @@ import msgspec
 
 from grainmesh_api import governance, limits
 from grainmesh_api.calls import Page
-from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.errors import Error, InvalidArgument
 from grainmesh_api.governance import (
     CheckedPage,
     JournalChange,
@@ -41,11 +41,18 @@ def _shown(change: journal.Change) -> JournalChange:
     return JournalChange(_NAMES[change.kind], change.address.hex(), text)
 
 
+def _unreadable(seq: int) -> str:
+    return f"the journal's entry that ends at change {seq:,} cannot be read"
+
+
 def read(reader: NamespaceReader, call: governance.ReadJournal) -> Page[JournalEntry]:
     def entries() -> Iterator[tuple[bytes, JournalEntry]]:
         after = max(call.after, int.from_bytes(read_token(call.page_token, SEQ_BYTES)))
         for seq, stored in journal.stored_entries(reader, min(after, 2 ** (8 * SEQ_BYTES) - 2)):
-            entry, link = journal.entry_of(stored), stored[:LINK_BYTES].hex()
+            try:
+                entry, link = journal.entry_of(stored), stored[:LINK_BYTES].hex()
+            except msgspec.DecodeError:
+                raise Error(_unreadable(seq), reason="ERR_INTEGRITY") from None
             actor, changes = reader.actor_name(entry.actor), list(map(_shown, entry.changes))
             shown = JournalEntry(seq, entry.time_ms, actor, changes, link, stored[LINK_BYTES:])
             yield seq.to_bytes(SEQ_BYTES), shown
@@ -79,11 +86,13 @@ def verify(reader: NamespaceReader, call: governance.VerifyJournal) -> CheckedPa
             page.problems.append(f"the journal was rewritten at or before change {saved[0]:,}")
             break
     else:
-        for what, end in (("its own head", (state.seq, state.head)), ("the saved head", saved)):
-            if reached[0] < end[0] or (end is not saved and reached != end):
-                page.problems.append(
-                    f"the journal ends at change {reached[0]:,}, and {what} is at {end[0]:,}"
-                )
+        ends = f"the journal ends at change {reached[0]:,}"
+        if reached[0] != state.seq:
+            page.problems.append(f"{ends}, and its own head is at {state.seq:,}")
+        elif reached[1] != state.head:
+            page.problems.append("the journal was rewritten: it does not end in its own head")
+        if reached[0] < saved[0]:
+            page.problems.append(f"{ends}, and the saved head is at {saved[0]:,}")
     page.head = write_head(*reached)
     return page
 
@@ -96,7 +105,7 @@ def _problem(reader: NamespaceReader, previous: tuple[int, bytes], seq: int, sto
                 "entry was edited, retimed, removed or reordered"
             )
     except msgspec.DecodeError:
-        return f"the entry that ends at change {seq:,} cannot be read"
+        return _unreadable(seq)
     for change in journal.entry_of(stored).changes:
         if change.kind is Kind.ADD and not reader.seq_of(change.address):
             return f"the grain {change.address.hex()} is gone, and no entry tells of that"

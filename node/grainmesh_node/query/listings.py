@@ -7,7 +7,7 @@ from typing import TypeVar
 from grainmesh_api import calls, limits
 from grainmesh_api.calls import Page, Transfer
 from grainmesh_api.codec import Draft
-from grainmesh_api.errors import Conflict
+from grainmesh_api.errors import Conflict, no_such_grain
 from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.grain import Grain
 from grainmesh_api.messages import read_token, write_token
@@ -72,22 +72,25 @@ def count(reader: NamespaceReader, call: calls.Count) -> int:
     state = reader.load_state()
     tallies = [state.current, state.superseded] if plan.with_superseded else [state.current]
     total = sum(t.get(plan.kind.code, 0) if plan.kind else sum(t.values()) for t in tallies)
-    return total - sum(map(plan.admits, _hidden(reader))) if state.has_bases else total
+    if not state.has_bases:
+        return total
+    hidden = _hidden(reader, plan.with_superseded)
+    return total - sum(not plan.kind or record.blob[2] == plan.kind.code for record in hidden)
 
 
-def _hidden(reader: NamespaceReader) -> Iterator[Grain]:
+def _hidden(reader: NamespaceReader, with_superseded: bool) -> Iterator[Record]:
     """The grains whose consent has ended, found by stepping through the index of bases."""
     now_ms, snapshot = reader.snapshot.now_ms(), reader.snapshot
-    for standing in (indexes.CURRENT, indexes.SUPERSEDED):
+    for standing in (indexes.CURRENT, indexes.SUPERSEDED)[: 1 + with_superseded]:
         stem, start = reader.prefix + standing + _BASES, b""
         while first := snapshot.suffixes(stem, start, 1):
-            term = first[0][: -indexes.POSITION_BYTES]
+            term, ended = first[0][: -indexes.POSITION_BYTES], False
             for position, _ in snapshot.items(stem + term):
                 record = reader.record(indexes.seq_at(position))
                 if record and record.basis:
-                    if reader.allows(record.basis, now_ms):
+                    if not (ended := ended or not reader.allows(record.basis, now_ms)):
                         break
-                    yield reader.grain(record)
+                    yield record
                 elif record and type(reader.grain(record).fields["processing_basis"]) is str:
                     break
             start = term + b"\xff" * (indexes.POSITION_BYTES + 1)
@@ -101,7 +104,8 @@ def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
             raise Conflict("a version was forgotten while its history was read; ask again")
         start = found[1].superseded_by
     else:
-        reader.require(start := call.address)
+        if reader.grain_of(start := call.address) is None:
+            raise no_such_grain(reader.name, start.hex())
         while before := reader.predecessor(start):
             start = before
 

@@ -8,7 +8,16 @@ from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Conflict, Denied, InvalidArgument, no_such_grain
 from grainmesh_api.grain import UNVERIFIED
 from grainmesh_api.payload import Payload
-from grainmesh_node.rules import fields, lifecycles, links, policies, pool, protection, versions
+from grainmesh_node.rules import (
+    fields,
+    lifecycles,
+    links,
+    policies,
+    pool,
+    protection,
+    standings,
+    versions,
+)
 from grainmesh_node.rules.fields import KEY
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state.transaction import Transaction
@@ -69,8 +78,7 @@ def successor_of(txn: Transaction, old: Held, changes: Mapping[str, Any]) -> Dra
     implied: dict[str, Any] = {name: None for name in _NOT_CARRIED_OVER if KEY[name] in old.payload}
     if old.record.lifted:
         policy = policies.own(old)
-        was_hold = policy and policy.terms.get("mode") == "hold"
-        if policy and was_hold:
+        if policy and policy._replace(lifted=False).holds:
             mode = policy.mode_at(txn.time_ms)
             implied["invalidation_policy"] = (
                 None if mode == "open" else policy.terms | {"mode": mode}
@@ -99,6 +107,9 @@ def supersede(
     if starts and old.code == fields.GOAL and not claiming:
         raise lifecycles.illegal("a task is put in progress by claiming it")
     _check_basis(txn, payload)
+    grants = old.code == fields.CONSENT and not payload.get(KEY["is_withdrawal"])
+    if grants and standings.is_withdrawn(txn, old.address):
+        raise Denied("the consent was withdrawn for good; grant a new one", reason="ERR_CONSENT")
     if justified and old.code != fields.CONSENT and "requires_human_review" not in changes:
         draft = successor_of(txn, old, {**changes, "requires_human_review": True})
         payload = codec.payload_of(draft.blob)
@@ -128,7 +139,8 @@ def check_successor(txn: Transaction, old: Held, new: Payload) -> bool:
     if old.record.basis and policy and policy.mode_at(txn.time_ms) == "consent_cascade":
         basis = fields.as_address(new.get(versions.BASIS))
         rests = basis == old.record.basis or (basis and txn.standing(basis))
-        if not rests or new.get(policies.KEY) != old.payload[policies.KEY]:
+        same = (policy.terms, policy.terms | {"mode": "consent_cascade"})  # once a hold is lifted
+        if not rests or new.get(policies.KEY) not in same:
             cause = "a consent_cascade grain keeps its policy, and a consent to rest on"
             raise protection.denied(cause, old.address)
     return justified
@@ -151,6 +163,9 @@ def is_in_open_ballot(txn: Transaction, grain: Held) -> bool:
 def forget(txn: Transaction, grain: Held, justification: str = "") -> None:
     if is_in_open_ballot(txn, grain):
         cause = f"the grain {grain.address.hex()} is part of a ballot that is still open"
+        raise protection.denied(cause, grain.address)
+    if grants := standings.withdrawn_by(txn, grain):
+        cause = f"a withdrawal stays as long as its consent, {grants[0].address.hex()}"
         raise protection.denied(cause, grain.address)
     justified = protection.check(txn, grain, bool(justification.strip()))
     protection.check_retention(grain, txn.time_ms)
@@ -179,11 +194,11 @@ def set_verification(txn: Transaction, call: governance.SetVerification) -> None
 def lift_hold(txn: Transaction, call: governance.LiftHold) -> str:
     act_as(txn, "", "actor")
     grain = links.require(txn, bytes.fromhex(call.hash))
-    kept = protection.kept(txn, txn.state, grain, txn.time_ms)
-    if kept is None:
+    kept = protection.kept(txn, txn.state, [grain], txn.time_ms)
+    if not kept:
         raise Conflict(f"no hold or retention policy keeps the grain {call.hash}")
-    if kept.by != call.hash and not protection.is_retained(grain, txn.time_ms):
-        raise Conflict(f"the hold is that of the grain {kept.by}; lift it there")
+    if kept[0].by != call.hash and not protection.is_retained(grain, txn.time_ms):
+        raise Conflict(f"the hold is that of the grain {kept[0].by}; lift it there")
     notice = _notice(txn, "hold_lifted", grain, call.reason)
     txn.lift(grain.address, notice)
     return notice.hex()

@@ -1,5 +1,6 @@
 """Withdraws a consent, and erases the consent_cascade grains of one that has ended."""
 
+from collections.abc import Collection
 from itertools import islice
 
 from grainmesh_api import governance
@@ -24,13 +25,16 @@ def withdraw(txn: Transaction, call: governance.WithdrawConsent) -> str:
     named = links.require(txn, bytes.fromhex(call.hash))
     if named.code != fields.CONSENT or standings.is_withdrawal(named):
         raise InvalidArgument("is not the address of a consent that was granted", field="hash")
-    grant = (links.latest(txn, named.address) or named).payload
+    latest = links.latest(txn, named.address)
+    if latest and latest.code == fields.CONSENT and not standings.is_withdrawal(latest):
+        named = latest  # an older version may be forgotten, and the withdrawal would name nothing
+    grant = named.payload
     withdrawal = {
         "subject_did": fields.text(grant, "subject_did"),
         "grantee_did": fields.text(grant, "grantee_did"),
         "scope": [scope for scope in fields.listed(grant, "scope") if type(scope) is str],
         "is_withdrawal": True,
-        "prior_consent": call.hash,
+        "prior_consent": named.address.hex(),
         "invalidation_reason": call.reason or None,
         "author_did": txn.actor or None,
     }
@@ -44,37 +48,40 @@ def cascade(txn: Transaction, timer: timers.Timer) -> None:
     with txn.reader() as reader:
         resting = Plan(Selection(None, where, True)).positions(reader, _PAGE, timer.place)
         positions = list(islice(resting, _PAGE))
-    for position in positions:
-        if grain := links.at(txn, indexes.seq_at(position)):
-            erase_if_cascading(txn, grain)
+    grains = (links.at(txn, indexes.seq_at(position)) for position in positions)
+    cascading = [grain for grain in grains if grain and is_due(txn, grain)]
+    erase(txn, cascading, timer.about)
     if len(positions) == _PAGE:
         timers.start(txn, txn.time_ms, timer.kind, timer.about, positions[-1])
 
 
-def erase_if_cascading(txn: Transaction, grain: Held) -> bool:
-    """Erases what the grain's policy reaches, if that is consent_cascade and its consent ended."""
+def is_due(txn: Transaction, grain: Held) -> bool:
+    """Whether the grain is consent_cascade, and its consent has ended."""
     policy, basis = policies.own(grain), grain.record.basis
-    cascades = policy and policy.mode_at(txn.time_ms) == "consent_cascade"
-    if not (policy and cascades and basis and standings.has_ended(txn, basis)):
-        return False
-    reached = links.chain(txn, grain.address) if policy.reaches("lineage") else [grain.address]
-    if policy.reaches("subtree"):
+    return bool(policy and policy.cascades and basis and standings.has_ended(txn, basis))
+
+
+def erase(txn: Transaction, cascading: list[Held], basis: bytes) -> None:
+    """Erases those grains, and the others that their policies reach."""
+
+    def reaching(scope: str) -> list[bytes]:
+        return [g.address for g in cascading if (p := policies.own(g)) and p.reaches(scope)]
+
+    chains: dict[bytes, None] = {}
+    for address in reaching("lineage"):
+        if address not in chains:
+            chains |= dict.fromkeys(links.chain(txn, address))
+    reached = [*cascading, *filter(None, (links.find(txn, address) for address in chains))]
+    if roots := reaching("subtree"):
         with txn.reader() as reader:
-            below = links.descendants(reader, [grain.address], ["derived_from"])
-            reached += [descendant.address for descendant in below]
-    erase_unless_kept(txn, list(dict.fromkeys(reached)))
-    return True
+            reached += links.descendants(reader, roots, ["derived_from"])
+    erase_unless_kept(txn, {grain.address: grain for grain in reached}.values(), basis)
 
 
-def erase_unless_kept(txn: Transaction, addresses: list[bytes]) -> None:
-    """All are judged first, since erasing one can cut another off from its hold."""
-    grains = filter(None, (links.find(txn, address) for address in addresses))
-    for address, kept in [
-        (g.address, protection.kept(txn, txn.state, g, txn.time_ms)) for g in grains
-    ]:
-        if kept:
-            timers.start(
-                txn, txn.time_ms + RETRY_SPARED_MS, timers.Kind.SPARED, address, b"consent"
-            )
+def erase_unless_kept(txn: Transaction, grains: Collection[Held], basis: bytes) -> None:
+    kept = {kept.hash for kept in protection.kept(txn, txn.state, grains, txn.time_ms)}
+    for address in (grain.address for grain in grains):
+        if address.hex() in kept:
+            timers.start(txn, txn.time_ms + RETRY_SPARED_MS, timers.Kind.SPARED, address, basis)
         else:
             versions.remove(txn, links.require(txn, address), b"consent")

@@ -6,7 +6,16 @@ import msgspec
 
 from grainmesh_api import governance
 from grainmesh_api.schema import TYPES
-from grainmesh_node.rules import changes, consents, links, pool, protection, versions
+from grainmesh_node.rules import (
+    changes,
+    consents,
+    links,
+    policies,
+    pool,
+    protection,
+    standings,
+    versions,
+)
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import timers
 from grainmesh_node.state.transaction import Transaction
@@ -45,25 +54,35 @@ def sweep(txn: Transaction, timer: timers.Timer) -> None:
             else:
                 reached = seq
                 old += [seq] if record.blob[2] == code else []
-    for grain in filter(None, (links.at(txn, seq) for seq in old)):
-        _expire(txn, grain)
+    _expire(txn, [grain for seq in old if (grain := links.at(txn, seq))])
     timers.start(txn, due_ms, timer.kind, timer.about, reached.to_bytes(SEQ_BYTES))
 
 
-def _expire(txn: Transaction, grain: Held) -> None:
-    in_use = changes.is_in_open_ballot(txn, grain) or pool.lease_of(txn, grain.address)
-    if in_use or not protection.is_free(txn, grain) or protection.is_retained(grain, txn.time_ms):
-        timers.start(txn, txn.time_ms + consents.RETRY_SPARED_MS, timers.Kind.SPARED, grain.address)
-    else:
-        versions.remove(txn, grain, b"expiry")
+def _expire(txn: Transaction, grains: list[Held]) -> None:
+    walked: policies.Lineages = {}
+
+    def must_stay(grain: Held) -> bool:
+        in_use = changes.is_in_open_ballot(txn, grain) or pool.lease_of(txn, grain.address)
+        bound = not protection.is_free(txn, grain, walked)
+        return bool(in_use or bound or protection.is_retained(grain, txn.time_ms))
+
+    spared = {grain.address for grain in protection.newest_first(grains) if must_stay(grain)}
+    for address in (grain.address for grain in grains):
+        if address in spared:
+            timers.start(txn, txn.time_ms + consents.RETRY_SPARED_MS, timers.Kind.SPARED, address)
+        else:
+            versions.remove(txn, links.require(txn, address), b"expiry")
 
 
 def retry(txn: Transaction, timer: timers.Timer) -> None:
-    """Looks again at a grain that was spared."""
+    """Looks again at a grain that was spared. If from a cascade, the place is that consent."""
     grain = links.find(txn, timer.about)
-    if grain and timer.place:
-        consents.erase_unless_kept(txn, [grain.address])
-    elif grain and not consents.erase_if_cascading(txn, grain):
-        span_s = txn.state.expiry_s.get(grain.code)
-        if span_s and grain.record.stored_at + span_s * 1000 <= txn.time_ms:
-            _expire(txn, grain)
+    if grain is None:
+        return
+    span_s = txn.state.expiry_s.get(grain.code)
+    if timer.place and standings.has_ended(txn, timer.place):  # it may have been renewed since
+        consents.erase_unless_kept(txn, [grain], timer.place)
+    elif grain.record.basis and consents.is_due(txn, grain):
+        consents.erase(txn, [grain], grain.record.basis)
+    elif span_s and grain.record.stored_at + span_s * 1000 <= txn.time_ms:
+        _expire(txn, [grain])

@@ -11,12 +11,14 @@ from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Conflict, Denied, Error
 from grainmesh_api.grain import UNVERIFIED
 from grainmesh_api.turns import in_turns
-from grainmesh_node.rules import changes, fields, links, policies, standings, versions
+from grainmesh_node.rules import changes, fields, links, policies, protection, standings, versions
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import commands, timers
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.namespace import FORGOTTEN
+
+_KEEP_THEIR_TYPE = (fields.ACTION, fields.GOAL, fields.CONSENT)
 
 
 def run(txn: Transaction, operation: commands.Import) -> tuple[int, ...]:
@@ -93,7 +95,9 @@ class _Importer:
         if grain is None:
             if txn.seq_of(address) != FORGOTTEN:
                 txn.forget(address)
-                if txn.state.has_bases:
+                if txn.standing(address):  # the awaited version of a consent
+                    standings.end(txn, address)
+                elif txn.state.has_bases:
                     timers.start(txn, txn.time_ms, timers.Kind.CASCADE, address)
         elif grain.seq > self._known_seq:
             versions.remove(txn, grain)
@@ -117,14 +121,24 @@ class _Importer:
             return
         if versions.leads_to(txn, successor, address) or (known and txn.seq_of(known) != FORGOTTEN):
             self.counts.conflicts += 1
+        elif self._forges_a_past(address, successor):
+            self.counts.protected += 1
         elif old.seq > self._known_seq or self._may_link(old, successor, told_again):
             versions.link(txn, old, successor, txn.time_ms if time_ms is None else time_ms)
+
+    def _forges_a_past(self, old: bytes, successor: bytes) -> bool:
+        """An earlier version could bring a protected grain under a policy that erases it."""
+        txn = self._txn
+        new = links.find(txn, successor) if txn.seq_of(successor) <= self._known_seq else None
+        if new is None or old in fields.addresses(new.payload, "derived_from"):
+            return False
+        return not protection.is_free(txn, new)
 
     def _may_link(self, old: Held, successor: bytes, told_again: bool) -> bool:
         new = links.find(self._txn, successor)
 
         def check() -> None:
-            if new and new.code != old.code and old.code in (fields.ACTION, fields.GOAL):
+            if new and new.code != old.code and old.code in _KEEP_THEIR_TYPE:
                 raise Denied("its successor is of another type")
             # An absent successor is held to have no fields, so only a free grain gives way to it.
             changes.check_successor(self._txn, old, new.payload if new else {})

@@ -1,5 +1,6 @@
 """Which invalidation policies bind a grain: its own, its lineage's, and its ancestors'."""
 
+import math
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -34,6 +35,16 @@ class Policy(NamedTuple):
             return "open"
         return str(mode) if mode in _MODES else "locked"
 
+    @property
+    def holds(self) -> bool:
+        """Whether it is a hold, or will be one when its time has run out."""
+        return self.mode_at(math.inf) == "hold"
+
+    @property
+    def cascades(self) -> bool:
+        """Whether it is consent_cascade, or falls back to that."""
+        return self._replace(lifted=True).mode_at(math.inf) == "consent_cascade"
+
     def reaches(self, scope: str) -> bool:
         own = self.terms.get("scope", "grain")
         return bool(own == scope or own not in ("grain", "subtree", "lineage"))
@@ -63,13 +74,28 @@ def own(grain: Held) -> Policy | None:
     return policy
 
 
-def binding(space: NamespaceKeys, state: NamespaceState, grain: Held) -> Iterator[Policy]:
+Lineages = dict[bytes, list[Policy]]
+"""What walks along chains have found, by version. It holds only while nothing is written."""
+
+
+def binding(
+    space: NamespaceKeys, state: NamespaceState, grain: Held, walked: Lineages | None = None
+) -> Iterator[Policy]:
     if policy := own(grain):
         yield policy
     if state.has_lineages and _is_marked(space, grain.address):
-        others = (a for a in links.chain(space, grain.address) if a != grain.address)
-        yield from _reaching("lineage", (links.find(space, address) for address in others))
+        yield from _of_lineage(space, grain.address, {} if walked is None else walked)
     yield from above(space, state, grain.payload)
+
+
+def _of_lineage(space: NamespaceKeys, address: bytes, walked: Lineages) -> list[Policy]:
+    if address not in walked:
+        versions = links.chain(space, address)
+        found = _reaching("lineage", (links.find(space, version) for version in versions))
+        distinct = list({(repr(p.terms), p.lifted): p for p in found}.values())
+        # Not for the later versions, which an import may have given another past.
+        walked |= dict.fromkeys(versions[: versions.index(address) + 1], distinct)
+    return walked[address]
 
 
 def above(space: NamespaceKeys, state: NamespaceState, payload: Payload) -> Iterator[Policy]:

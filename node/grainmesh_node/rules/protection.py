@@ -1,6 +1,7 @@
 """What those policies allow. Every way to supersede, contest or remove a grain asks here."""
 
 import math
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
 
@@ -8,7 +9,7 @@ from grainmesh_api.codec import created_ms
 from grainmesh_api.errors import Denied
 from grainmesh_api.governance import Kept
 from grainmesh_api.payload import Payload
-from grainmesh_node.rules import fields, policies
+from grainmesh_node.rules import fields, policies, standings
 from grainmesh_node.rules.fields import KEY
 from grainmesh_node.rules.links import Held
 from grainmesh_node.rules.policies import Policy
@@ -78,18 +79,32 @@ def _is_allowed_transition(goal: Held, successor: Payload | None) -> bool:
     return changed <= _OF_A_TRANSITION and any(state in allowed for state in reached)
 
 
-def is_free(txn: Transaction, grain: Held) -> bool:
-    return all(p.mode_at(txn.time_ms) in _FREE for p in policies.binding(txn, txn.state, grain))
+def is_free(txn: Transaction, grain: Held, walked: policies.Lineages | None = None) -> bool:
+    bound = policies.binding(txn, txn.state, grain, walked)
+    return all(policy.mode_at(txn.time_ms) in _FREE for policy in bound)
 
 
-def kept(space: NamespaceKeys, state: NamespaceState, grain: Held, time_ms: int) -> Kept | None:
-    """What stands in the way of an erasure, which no other policy does."""
-    for policy in policies.binding(space, state, grain):
-        if policy.mode_at(math.inf) == "hold":
-            return Kept(grain.address.hex(), "hold", policy.holder.hex())
-    if is_retained(grain, time_ms):
-        return Kept(grain.address.hex(), "retention", grain.address.hex())
-    return None
+def newest_first(grains: Iterable[Held]) -> list[Held]:
+    """In this order, one walk along a chain serves all of its versions."""
+    return sorted(grains, key=lambda grain: -grain.seq)
+
+
+def kept(
+    space: NamespaceKeys, state: NamespaceState, grains: Iterable[Held], time_ms: int
+) -> list[Kept]:
+    """Those that a hold or a retention policy keeps from an erasure, which no other policy does."""
+    walked: policies.Lineages = {}
+
+    def obstacles(grain: Held) -> Iterator[Kept]:
+        # A withdrawal stays as long as its grant, or a restored export would revive that.
+        for source in (grain, *standings.withdrawn_by(space, grain)):
+            for policy in policies.binding(space, state, source, walked):
+                if policy.holds:
+                    yield Kept(grain.address.hex(), "hold", policy.holder.hex())
+            if is_retained(source, time_ms):
+                yield Kept(grain.address.hex(), "retention", source.address.hex())
+
+    return [first for grain in newest_first(grains) if (first := next(obstacles(grain), None))]
 
 
 def is_retained(grain: Held, time_ms: int) -> bool:

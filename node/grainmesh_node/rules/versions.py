@@ -92,8 +92,11 @@ def link(txn: Transaction, old: Held, successor: bytes, time_ms: int) -> None:
         lease = pool.leave(txn, old)
         txn.retire(old.address, successor, time_ms)
     policies.join(txn, old.address, successor)
-    if old.code in (fields.GOAL, fields.CONSENT) and (new := links.latest(txn, successor)):
+    new = links.latest(txn, successor) if old.code in (fields.GOAL, fields.CONSENT) else None
+    if new:
         _enter(txn, new, lease)
+    if old.code == fields.CONSENT and not (new and new.code == fields.CONSENT):
+        standings.enter(txn, old)
 
 
 def leads_to(txn: Transaction, start: bytes, goal: bytes) -> bool:
@@ -105,8 +108,8 @@ def leads_to(txn: Transaction, start: bytes, goal: bytes) -> bool:
 def remove(txn: Transaction, grain: Held, cause: bytes | None = None) -> None:
     if not grain.record.superseded_by:
         pool.leave(txn, grain)
-        if grain.code == fields.CONSENT:
-            standings.end(txn, grain.address)
+    if grain.code == fields.CONSENT:
+        standings.leave(txn, grain)
     if grain.record.seal is Seal.BALLOT and txn.get(txn.prefix + keys.BALLOT + grain.address):
         timers.start(txn, txn.time_ms, timers.Kind.BALLOT, grain.address)
     txn.forget(grain.address, cause)

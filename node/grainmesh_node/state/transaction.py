@@ -141,6 +141,7 @@ class Transaction(NamespaceKeys):
         for key in indexes.index_keys(prefix + indexes.CURRENT, seq, blob, payload):
             writes[key] = b""
         state.current[blob[2]] = state.current.get(blob[2], 0) + 1
+        state.dropped = False
         self.texts.append(TextChange(seq, blob[2], payload, True, True))
         if vector:
             self.put_vectors(seq, Vectors(self.model_for(vector).id, [vector], given=True))
@@ -258,10 +259,13 @@ class Transaction(NamespaceKeys):
     def finish(self) -> None:
         """Writes the journal entry and the namespace's state."""
         state = self.state
-        if self.changes:
-            entry = journal.Entry(self.time_ms, self._actor_number(), self.changes)
-            stored = journal.seal(self.name, state.head, state.seq, entry)
-            self.writes[journal.key_of(self, state.seq)] = stored
+        seq = state.seq - len(self.changes)
+        for start in range(0, len(self.changes), journal.MAX_CHANGES):
+            changes = self.changes[start : start + journal.MAX_CHANGES]
+            seq += len(changes)
+            entry = journal.Entry(self.time_ms, self._actor_number(), changes)
+            stored = journal.seal(self.name, state.head, seq, entry)
+            self.writes[journal.key_of(self, seq)] = stored
             state.head = stored[: journal.LINK_BYTES]
         if self.writes or state.seq:
             if state.embedded and state.embedded == state.total:

@@ -10,12 +10,15 @@ from hashlib import sha256
 
 import msgspec
 
+from grainmesh_api import limits
 from grainmesh_api.codec import namespace_hash
 from grainmesh_node.storage import keys, records
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceKeys, NamespaceReader
 
 LINK_BYTES = 32
+MAX_CHANGES = limits.MAX_BATCH_GRAINS
+"""An operation with more takes several entries, so that each fits in a reply. No add does."""
 
 
 class Kind(IntEnum):
