@@ -315,6 +315,24 @@ def test_a_long_held_chain_is_walked_once_a_page(stopped, monkeypatch):
     assert len(walks) == 2
 
 
+def test_a_write_steps_over_equal_policies_and_misses_no_other(stopped, monkeypatch):
+    ann, justified = stopped.acting_as("ann"), {"supersession_justification": WHY}
+    chain = [stopped.add("belief", protected("delegated", scope="lineage"))]
+    for policy in (None, POLICIES["soft_locked"] | {"scope": "lineage"}, None):
+        for _ in range(30):
+            chain.append(ann.supersede(chain[-1], {"invalidation_policy": policy, **justified}))
+    found, find = [], links.find
+    monkeypatch.setattr(links, "find", lambda *given: found.append(1) or find(*given))
+    chain.append(ann.supersede(chain[-1], justified))
+    assert len(found) < 10
+    for start_of_a_run in (61, 31, 1):
+        ann.forget(chain[start_of_a_run], justification=WHY)
+        with pytest.raises(Denied, match="only the identities"):
+            stopped.supersede(chain[-1], justified)
+        with pytest.raises(Denied, match="soft-locked"):
+            ann.supersede(chain[-1], {"object": "tea"})
+
+
 ODD = [
     *(True, -1, 2**64 - 1, 1e308, "", "ab" * 32, b"\xff", [], [[], {}, None, "ab" * 32], {}),
     {"mode": ["hold"], "scope": {}, "authorized": [{}], "minimum_retention_years": 1e308},

@@ -96,16 +96,29 @@ def referrers(reader: NamespaceReader, field: str, address: bytes) -> Iterator[H
     return filter(None, (at(reader, seq) for seq in reader.seqs_under(term_of(field, address))))
 
 
+def _under_any(reader: NamespaceReader, terms: list[bytes]) -> Iterator[int]:
+    """One pass in order. A seek for each term would step over the same deleted keys each time."""
+    for stem in (indexes.CURRENT, indexes.SUPERSEDED):
+        ahead = b""
+        for term in sorted(terms):
+            if term < ahead[: len(term)]:
+                continue
+            for ahead, _ in reader.snapshot.items(reader.prefix + stem, term):
+                if not ahead.startswith(term):
+                    break
+                yield indexes.seq_at(ahead)
+            else:
+                break
+
+
 def descendants(
     reader: NamespaceReader, roots: Iterable[bytes], through: Iterable[str]
 ) -> Iterator[Held]:
     level = list(roots)
     seen = set(level)
     for _ in range(MAX_HOPS):
-        parents, level = level, []
-        for grain in (
-            g for root in parents for name in through for g in referrers(reader, name, root)
-        ):
+        terms, level = [term_of(name, parent) for parent in level for name in through], []
+        for grain in filter(None, (at(reader, seq) for seq in _under_any(reader, terms))):
             if grain.address not in seen:
                 seen.add(grain.address)
                 level.append(grain.address)

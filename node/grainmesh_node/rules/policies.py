@@ -84,8 +84,23 @@ def binding(
     if policy := own(grain):
         yield policy
     if state.has_lineages and _is_marked(space, grain.address):
-        yield from _of_lineage(space, grain.address, {} if walked is None else walked)
+        if walked is None:
+            others = [*_earlier_runs(space, grain.address), *links.later(space, grain.address)]
+            yield from _reaching("lineage", (links.find(space, other) for other in others))
+        else:
+            yield from _of_lineage(space, grain.address, walked)
     yield from above(space, state, grain.payload)
+
+
+def _earlier_runs(space: NamespaceKeys, address: bytes) -> Iterator[bytes]:
+    """One version for each earlier run of versions that have the same policy."""
+    while address := space.predecessor(_run_start(space, address)) or b"":
+        yield address
+
+
+def _run_start(space: NamespaceKeys, address: bytes) -> bytes:
+    first = space.get(space.prefix + keys.GUARDED + address)
+    return first if first and space.seq_of(first) > 0 else address
 
 
 def _of_lineage(space: NamespaceKeys, address: bytes, walked: Lineages) -> list[Policy]:
@@ -115,6 +130,7 @@ def register(txn: Transaction, address: bytes, payload: Payload) -> None:
         if policy.reaches("lineage"):
             txn.state.has_lineages = True
             _mark(txn, address)
+            _extend_run(txn, address)
 
 
 def join(txn: Transaction, old: bytes, successor: bytes) -> None:
@@ -122,6 +138,16 @@ def join(txn: Transaction, old: bytes, successor: bytes) -> None:
     if txn.state.has_lineages and (_is_marked(txn, old) or _is_marked(txn, successor)):
         _mark(txn, old)
         _mark(txn, successor)
+        _extend_run(txn, successor)
+
+
+def _extend_run(txn: Transaction, address: bytes) -> None:
+    """Lets a write step over a run at once. Holds make none, since each is lifted by itself."""
+    new, old = links.find(txn, address), links.find(txn, txn.predecessor(address))
+    if new and old and new.payload.get(KEY) == old.payload.get(KEY):
+        policy = declared(address, new.payload)
+        if not (policy and policy.holds):
+            txn.writes[txn.prefix + keys.GUARDED + address] = _run_start(txn, old.address)
 
 
 def _is_marked(space: NamespaceKeys, address: bytes) -> bool:
@@ -129,7 +155,8 @@ def _is_marked(space: NamespaceKeys, address: bytes) -> bool:
 
 
 def _mark(txn: Transaction, address: bytes) -> None:
-    txn.writes[txn.prefix + keys.GUARDED + address] = b""
+    if not _is_marked(txn, address):
+        txn.writes[txn.prefix + keys.GUARDED + address] = b""
     for side in (links.earlier(txn, address), links.later(txn, address)):
         for version in takewhile(lambda other: not _is_marked(txn, other), side):
             txn.writes[txn.prefix + keys.GUARDED + version] = b""
