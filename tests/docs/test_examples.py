@@ -11,7 +11,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sdk.md", "docs/recall.md", "docs/api.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/sdk.md", "docs/recall.md", "docs/api.md", "docs/fleet.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
