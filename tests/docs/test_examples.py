@@ -12,7 +12,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/sdk.md", "docs/recall.md", "docs/api.md", "docs/fleet.md"]
+    "page",
+    [
+        "README.md",
+        "docs/sdk.md",
+        "docs/recall.md",
+        "docs/api.md",
+        "docs/fleet.md",
+        "docs/governance.md",
+    ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
