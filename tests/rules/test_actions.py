@@ -198,3 +198,16 @@ def test_pages_of_many_small_reasons_fit_a_plain_stub(tmp_path):
             assert page.next_page_token
             assert {len(found.because) for found in page.records} == {1000}
         assert page.records[0].grain.grain.action.action_status == "planned"
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("status", ["confirmed", "executing"])
+def test_an_import_hides_no_illegal_move_behind_an_edit(embedded, status, backwards):
+    action = embedded.actions.plan("deploy")
+    edit = codec.encode_successor(embedded.get(action).blob, {"created_at": 1}, "default")
+    move = codec.encode_successor(edit.blob, {"created_at": 2, "action_status": status}, "default")
+    middle = codec.address_of(edit.blob)
+    links = [Transfer(hash=middle, supersedes=action), Transfer(move, supersedes=middle)]
+    counts = embedded.import_transfers([Transfer(edit), *links[:: -1 if backwards else 1]])
+    reached = embedded.history(action)[-1].fields["action_status"]
+    assert (counts.protected, reached) == ((0, status) if status == "executing" else (1, "planned"))

@@ -28,7 +28,7 @@ class Link:
         self.channel = Channel(address, metadata)
         self.calls: set[object] = set()
         self.healthy = True  # until a probe says otherwise
-        self.leads = False  # its etcd member does, which saves a hop for each write and barrier
+        self.leads = False  # its etcd member does, which saves a hop for each write
         self.foreign = False  # a probe found that the address has passed to another cluster
         self.shunned_until = 0.0
 
@@ -91,7 +91,7 @@ class CellClient:
 
     def _by_preference(self, method: str) -> list[Link]:
         links, now = self.links, time.monotonic()
-        to_leader = method != "Flush"  # which must get round to the replica that embeds
+        to_leader = method in channel.WRITES
         turn = next(self._turn) % len(links)
         return sorted(
             links[turn:] + links[:turn],

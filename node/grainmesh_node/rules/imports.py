@@ -11,7 +11,16 @@ from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Conflict, Denied, Error
 from grainmesh_api.grain import UNVERIFIED
 from grainmesh_api.turns import in_turns
-from grainmesh_node.rules import changes, fields, links, policies, protection, standings, versions
+from grainmesh_node.rules import (
+    changes,
+    fields,
+    lifecycles,
+    links,
+    policies,
+    protection,
+    standings,
+    versions,
+)
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import commands, timers
 from grainmesh_node.state.transaction import Transaction
@@ -35,6 +44,7 @@ class _Importer:
     def __init__(self, txn: Transaction) -> None:
         self._txn = txn
         self._known_seq = txn.state.seq  # a later grain is new, and comes with whatever past it has
+        self._heirs: set[bytes] = set()  # new versions of earlier grains, which keep to their moves
         self.counts = Imported()
 
     def take(self, transfer: Transfer) -> None:
@@ -123,7 +133,11 @@ class _Importer:
             self.counts.conflicts += 1
         elif self._forges_a_past(address, successor):
             self.counts.protected += 1
-        elif old.seq > self._known_seq or self._may_link(old, successor, told_again):
+        elif old.seq > self._known_seq and address not in self._heirs:
+            versions.link(txn, old, successor, txn.time_ms if time_ms is None else time_ms)
+        elif self._may_link(old, successor, told_again):
+            if old.code in (fields.ACTION, fields.GOAL):
+                self._heirs.update([successor, *links.later(txn, successor)])
             versions.link(txn, old, successor, txn.time_ms if time_ms is None else time_ms)
 
     def _forges_a_past(self, old: bytes, successor: bytes) -> bool:
@@ -141,6 +155,8 @@ class _Importer:
             if new and new.code != old.code and old.code in _KEEP_THEIR_TYPE:
                 raise Denied("its successor is of another type")
             # An absent successor is held to have no fields, so only a free grain gives way to it.
-            changes.check_successor(self._txn, old, new.payload if new else {})
+            if old.seq <= self._known_seq:
+                changes.check_successor(self._txn, old, new.payload if new else {})
+            lifecycles.check_chain(self._txn, old, successor)
 
         return self._if_allowed(check, counted=bool(new) or not told_again)

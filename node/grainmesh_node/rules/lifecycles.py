@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from grainmesh_api.errors import Denied
 from grainmesh_api.payload import Payload
-from grainmesh_node.rules import dependencies, fields
+from grainmesh_node.rules import dependencies, fields, links
 from grainmesh_node.rules.links import Held
 from grainmesh_node.storage.namespace import NamespaceKeys
 
@@ -83,6 +83,14 @@ def check(space: NamespaceKeys, old: Held, new: Payload) -> None:
             raise illegal("an action record stays with its resource; plan another action")
     elif old.code == fields.GOAL:
         _check_goal(space, old.payload, new)
+
+
+def check_chain(space: NamespaceKeys, old: Held, successor: bytes) -> None:
+    """Each move from `old` on, through the versions that its successor already has."""
+    for address in [successor, *links.later(space, successor)]:
+        new = links.find(space, address)
+        check(space, old, new.payload if new else {})
+        old = new or old
 
 
 def _check_goal(space: NamespaceKeys, old: Payload, new: Payload) -> None:

@@ -138,7 +138,7 @@ class GovernanceServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReportSubject(self, request, context):
-        """Lists a page of the grains that ForgetSubject would find.
+        """Lists a page of the grains that ForgetSubject would find. Any page may be empty.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -48,7 +48,7 @@ class GovernanceServiceStub:
     for all namespaces, once for each that ListNamespaces gives.
     """
     ReportSubject: _grpc.UnaryUnaryMultiCallable[_governance_pb2.ReportSubjectRequest, _governance_pb2.ReportSubjectResponse]
-    """Lists a page of the grains that ForgetSubject would find."""
+    """Lists a page of the grains that ForgetSubject would find. Any page may be empty."""
     DropNamespace: _grpc.UnaryUnaryMultiCallable[_governance_pb2.DropNamespaceRequest, _governance_pb2.DropNamespaceResponse]
     """Erases a page of all the grains in a namespace. Call it until the token is empty."""
     SetExpiry: _grpc.UnaryUnaryMultiCallable[_governance_pb2.SetExpiryRequest, _governance_pb2.SetExpiryResponse]
@@ -80,7 +80,7 @@ class GovernanceServiceAsyncStub(GovernanceServiceStub):
     for all namespaces, once for each that ListNamespaces gives.
     """
     ReportSubject: _aio.UnaryUnaryMultiCallable[_governance_pb2.ReportSubjectRequest, _governance_pb2.ReportSubjectResponse]  # type: ignore[assignment]
-    """Lists a page of the grains that ForgetSubject would find."""
+    """Lists a page of the grains that ForgetSubject would find. Any page may be empty."""
     DropNamespace: _aio.UnaryUnaryMultiCallable[_governance_pb2.DropNamespaceRequest, _governance_pb2.DropNamespaceResponse]  # type: ignore[assignment]
     """Erases a page of all the grains in a namespace. Call it until the token is empty."""
     SetExpiry: _aio.UnaryUnaryMultiCallable[_governance_pb2.SetExpiryRequest, _governance_pb2.SetExpiryResponse]  # type: ignore[assignment]
@@ -145,7 +145,7 @@ class GovernanceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _governance_pb2.ReportSubjectRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_governance_pb2.ReportSubjectResponse, _abc.Awaitable[_governance_pb2.ReportSubjectResponse]]:
-        """Lists a page of the grains that ForgetSubject would find."""
+        """Lists a page of the grains that ForgetSubject would find. Any page may be empty."""
 
     @_abc_1.abstractmethod
     def DropNamespace(

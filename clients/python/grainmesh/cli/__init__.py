@@ -42,6 +42,7 @@ SECTIONS = {
         "subject-report": "grainmesh.cli.governance.erasure:subject_report",
         "forget-subject": "grainmesh.cli.governance.erasure:forget_subject",
         "drop-namespace": "grainmesh.cli.governance.erasure:drop_namespace",
+        "purge": "grainmesh.cli.purge:purge",
         "expiry": "grainmesh.cli.governance.expiry:expiry",
         "journal": "grainmesh.cli.governance.journal:journal",
     },
