@@ -18,6 +18,7 @@ from grainmesh_api.errors import Error
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_consensus.etcd import member
 from grainmesh_consensus.etcd.client import Etcd
+from grainmesh_node.cell.peers import SERVING
 from grainmesh_router.local import layout as layouts
 from grainmesh_router.local.cluster import LocalCluster, Options
 from grainmesh_router.local.layout import Layout
@@ -146,7 +147,7 @@ class ScratchCluster(LocalCluster):
 
     def _serves(self, key: Key) -> bool:
         status = self.status(key)
-        if status.state != "serving":
+        if status.state != SERVING:
             raise Error(f"it is {status.state} ({status.problem})")
         # The state may be from before a fault, and a read barrier cannot be.
         with self.channel(key) as channel, self.etcd(key) as etcd:

@@ -11,7 +11,7 @@ import msgspec
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.v1.cluster_pb2 import VerifyResponse
-from grainmesh_node.state.cell import decode_cell
+from grainmesh_node.state import cell_keys
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import indexes, journal, keys, records, touched
@@ -75,7 +75,7 @@ class Verifier:
     ) -> Iterator[str]:
         try:
             report.digest = digest(snapshot)
-            then = decode_cell(stored) if (stored := snapshot.get(keys.CELL)) else None
+            then = cell_keys.cell(snapshot.get)
             yield from (broken := self._texts.faults())
             for reader in namespaces(snapshot):
                 go_on()

@@ -18,7 +18,7 @@ from grainmesh_node.storage.namespace import NamespaceKeys, latest_state
 START_MS = 1_800_000_000_000
 
 
-class _Stopped(Alone):
+class Stopped(Alone):
     def __init__(self, now_ms, ticks):
         self.now_ms, self._ticks = now_ms, ticks
 
@@ -31,7 +31,7 @@ class Timed:
 
     def __init__(self, folder, now_ms, ticks):
         self.now_ms = now_ms
-        role = _Stopped(lambda: self.now_ms, ticks)
+        role = Stopped(lambda: self.now_ms, ticks)
         self.node = Node(folder, embedder="none", role=role)
         self.db = grainmesh.Client(self.node)
 

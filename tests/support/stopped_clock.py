@@ -3,44 +3,28 @@
 import grainmesh
 from grainmesh.files import export_file, import_file
 from grainmesh_node.node import Node
-from grainmesh_node.role import Alone
-from grainmesh_node.state import commands
 from grainmesh_node.storage import keys
-from grainmesh_node.storage.namespace import latest_state
+from tests.support.clocks import Stopped, tick
 from tests.support.nodes import rows
 
 START_S = 1_900_000_000
 HOUR_S = 3600
 
 
-class _Stopped(Alone):
-    def __init__(self):
-        self.time_ms = START_S * 1000
-        self.now_ms = lambda: self.time_ms
-
-    def tick_delay_ms(self):
-        return 10**15
-
-
 class StoppedStore(grainmesh.Client):
     def __init__(self, folder):
-        self._folder, self._role = folder, _Stopped()
-        self.node = Node(folder, embedder="none", role=self._role)
+        self._folder, self.now_ms = folder, START_S * 1000
+        self.node = Node(folder, embedder="none", role=Stopped(lambda: self.now_ms, ticks=False))
         super().__init__(self.node)
-
-    @property
-    def now_ms(self):
-        return self._role.time_ms
 
     def wait(self, seconds):
         """Time passes, and nothing is written."""
-        self._role.time_ms += round(seconds * 1000)
+        self.now_ms += round(seconds * 1000)
 
     def run(self, seconds=0, namespace="default"):
         """Time passes, and every timer that is due does all of its work."""
         self.wait(seconds)
-        while 0 < latest_state(self.node.database, namespace).due_ms <= self.now_ms:
-            self.node.log.append([commands.pack(commands.Tick(), namespace, self.now_ms)])
+        tick(self.node, self.now_ms, namespace)
 
     def held(self, namespace="default"):
         """The addresses of all stored grains, the hidden ones too."""
@@ -51,7 +35,7 @@ class StoppedStore(grainmesh.Client):
 
     def restore(self, source, extension=".jsonl"):
         """Takes an export of another store, at that store's time."""
-        self._role.time_ms = source.now_ms
+        self.now_ms = source.now_ms
         export_file(source, path := self._folder.with_suffix(extension))
         report = import_file(self, path)
         self.run()

@@ -13,6 +13,7 @@ from grainmesh_bench.scale.figures import MB, NODE_MEMORY_MB, Figure
 from grainmesh_bench.scratch import HEALING_S, ScratchCluster, wait_for
 from grainmesh_bench.workload import Workload
 from grainmesh_consensus.etcd import member
+from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.storage.folder import size_bytes
 from grainmesh_router.local import layout as layouts
 
@@ -43,7 +44,7 @@ def figures(cluster: ScratchCluster, db: Client, grains: int, seed: int) -> Iter
         pids = [cluster.processes.children[key].pid for key in (wiped, *peers)]
         receiver, *senders = [watching.enter_context(processes.Peak(pid)) for pid in pids]
         patience_s = HEALING_S + grains / _SLOWEST_GRAINS_A_SECOND
-        wait_for("the wiped node", lambda: cluster.status(wiped).state == "serving", patience_s)
+        wait_for("the wiped node", lambda: cluster.status(wiped).state == SERVING, patience_s)
     spent_s = time.perf_counter() - started
     if not cluster.status(wiped).restores:
         raise Error("the wiped node came back without a checkpoint")

@@ -12,8 +12,8 @@ from grainmesh_api.limits import MIB
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.cells import Cells
-from grainmesh_node.state import commands, moves
-from grainmesh_node.state.cell import Leaving, Place, decode_cell
+from grainmesh_node.state import cell_keys, commands, moves
+from grainmesh_node.state.cell import Leaving, Place
 from grainmesh_node.state.commands import MovePage
 from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Snapshot
@@ -60,17 +60,16 @@ def carry_out(move: pb.Move, node: Node, cells: Cells, go_on: Callable[[], bool]
 
 
 def read_page(snapshot: Snapshot, epoch: int, place: Place) -> MovePage:
-    leaving = decode_cell(snapshot.get(keys.CELL) or b"").leaving
+    leaving = cell.leaving if (cell := cell_keys.cell(snapshot.get)) else None
     if leaving is None or leaving.epoch != epoch or leaving.swept:
         raise Conflict(f"move {epoch} is not being read from this cell")
-    stored_model = snapshot.get(keys.MODEL)
     page = MovePage(
         writes={},
         place=place,
         complete=True,
         fenced=leaving.fenced,
         clock_ms=touched.number_at(snapshot, keys.CLOCK),
-        model=records.decode_model(stored_model) if stored_model else None,
+        model=cell_keys.model(snapshot.get),
     )
     size_bytes = 0
     for writes, reached in _steps(snapshot, leaving, place):

@@ -21,9 +21,9 @@ from grainmesh_consensus.etcd.follower import Follower
 from grainmesh_consensus.etcd.reader import Reader
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.rpc.cells import put_catalog
+from grainmesh_node.state import cell_keys
 from grainmesh_node.state.cell import Cell
 from grainmesh_node.state.machine import Machine
-from grainmesh_node.storage import keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder
 
@@ -65,11 +65,11 @@ def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Re
         machine.sync()
         if catalog and machine.cell:
             if catalog.version < machine.catalog_version:
-                catalog = pb.Catalog.FromString((database.get(keys.CATALOG) or b"")[8:])
+                catalog = machine.catalog() or catalog
             _check_slots(machine.cell, catalog)
             if catalog.version > machine.catalog_version:
                 stored = put_catalog(catalog)
-                database.write({keys.CATALOG: stored.version.to_bytes(8) + stored.catalog})
+                database.write(cell_keys.catalog_writes(stored.version, stored.catalog))
         assert follower.identity
         renewed = follower.identity.recovered_at(follower.position.index)
         # Once the entries are safe in RocksDB, a crash only means running this again.
@@ -130,8 +130,7 @@ def catalog_in(folder: Path) -> pb.Catalog | None:
     if not (folder / "rocksdb").exists():
         return None
     with closing(DataFolder(folder)) as data, closing(Database(data.rocksdb)) as database:
-        stored = database.get(keys.CATALOG)
-    return pb.Catalog.FromString(stored[8:]) if stored else None
+        return cell_keys.catalog(database.get)
 
 
 def _progress(follower: Follower) -> tuple[int, int]:

@@ -14,12 +14,12 @@ from grainmesh_api.messages import read_token, write_token
 from grainmesh_api.schema import COMMON, type_of
 from grainmesh_api.slots import first_slot
 from grainmesh_node.query.plan import plan_of
-from grainmesh_node.state.cell import decode_cell
+from grainmesh_node.state import cell_keys
 from grainmesh_node.storage import indexes, keys
 from grainmesh_node.storage.database import Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader, is_tombstone, namespaces
-from grainmesh_node.storage.records import Record, decode_model
+from grainmesh_node.storage.records import Record
 
 T = TypeVar("T")
 
@@ -121,8 +121,7 @@ def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
 def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
     """A place is a seq while grains are listed, and an address once tombstones are."""
     last = read_token(call.page_token, SEQ_BYTES, _ADDRESS_BYTES)
-    stored_model = reader.get(keys.MODEL)
-    model_id = decode_model(stored_model).id if stored_model else None
+    model_id = model.id if (model := cell_keys.model(reader.get)) else None
 
     def transfers() -> Iterator[tuple[bytes, Transfer]]:
         among_tombstones = len(last) == _ADDRESS_BYTES
@@ -158,8 +157,8 @@ def _transfer(reader: NamespaceReader, seq: int, record: Record, model: bytes | 
 def list_namespaces(snapshot: Snapshot, call: calls.ListNamespaces) -> Page[calls.Namespace]:
     """A cell's page ends at its last slot in a row, with a token that leads to the next owner."""
     start, end = read_token(call.page_token), keys.NAMESPACES_END
-    if stored_cell := snapshot.get(keys.CELL):
-        cell, slot = decode_cell(stored_cell), first_slot(start)
+    if cell := cell_keys.cell(snapshot.get):
+        slot = first_slot(start)
         if not cell.owned[slot]:
             raise cell.not_owned(slot)
         end = (cell.owned + b"\0").index(0, slot).to_bytes(2)

@@ -6,10 +6,9 @@ from grainmesh_api.errors import Conflict
 from grainmesh_api.slots import SLOTS
 from grainmesh_consensus.log import Refused
 from grainmesh_node.rules import system
-from grainmesh_node.state import adoption, commands, moves
+from grainmesh_node.state import adoption, cell_keys, commands, moves
 from grainmesh_node.state.cell import SUPPORTED_FEATURE, Cell
 from grainmesh_node.state.effects import Effects
-from grainmesh_node.storage import keys
 from grainmesh_node.storage.records import Model
 
 
@@ -48,10 +47,10 @@ def _raise_feature(effects: Effects, cell: Cell, operation: commands.RaiseFeatur
 
 def _put_catalog(effects: Effects, cell: Cell, operation: commands.PutCatalog) -> bool:
     """Cell 0 takes only the very next version, which orders all changes. Others take any newer."""
-    version = int.from_bytes((effects.get(keys.CATALOG) or b"")[:8])
+    version = cell_keys.catalog_version(effects.get)
     taken = operation.version == version + 1 if cell.number == 0 else operation.version > version
     if taken:
-        effects.writes[keys.CATALOG] = operation.version.to_bytes(8) + operation.catalog
+        effects.writes.update(cell_keys.catalog_writes(operation.version, operation.catalog))
     return taken
 
 

@@ -14,12 +14,19 @@ from grainmesh_api.errors import Error
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1.cluster_pb2 import Catalog
 from grainmesh_consensus.log import Refused
-from grainmesh_node.state import cell_operations, commands, moves, operations, outcomes, timers
-from grainmesh_node.state.cell import decode_cell
+from grainmesh_node.state import (
+    cell_keys,
+    cell_operations,
+    commands,
+    moves,
+    operations,
+    outcomes,
+    timers,
+)
 from grainmesh_node.state.commands import Command
 from grainmesh_node.state.effects import Effects
 from grainmesh_node.state.transaction import Transaction
-from grainmesh_node.storage import keys, records, touched
+from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.records import encode
 from grainmesh_node.storage.touched import Touched
@@ -40,10 +47,8 @@ class Machine:
             database.sync()
         self.applied = touched.number_at(database, keys.APPLIED)
         self.clock_ms = touched.number_at(database, keys.CLOCK)
-        model, cell = database.get(keys.MODEL), database.get(keys.CELL)
-        self.model = records.decode_model(model) if model else None
-        self.cell = decode_cell(cell) if cell else None
-        self.catalog_version = int.from_bytes((database.get(keys.CATALOG) or b"")[:8])
+        self.model, self.cell = cell_keys.model(database.get), cell_keys.cell(database.get)
+        self.catalog_version = cell_keys.catalog_version(database.get)
         self.observers: list[Observer] = []
         self._unpublished = self._effects()
 
@@ -51,8 +56,7 @@ class Machine:
         return Effects(self._database, self.clock_ms, self.model, self.cell)
 
     def catalog(self) -> Catalog | None:
-        stored = self._database.get(keys.CATALOG)
-        return Catalog.FromString(stored[8:]) if stored else None
+        return cell_keys.catalog(self._database.get)
 
     def notes(self) -> dict[bytes, bytes]:
         with self._database.latest() as snapshot:
@@ -97,8 +101,8 @@ class Machine:
     def publish(self) -> None:
         effects = self._unpublished
         self.model, self.cell = effects.model, effects.cell
-        if catalog := effects.writes.get(keys.CATALOG):
-            self.catalog_version = int.from_bytes(catalog[:8])
+        if keys.CATALOG in effects.writes:
+            self.catalog_version = cell_keys.catalog_version(effects.writes.get)
         for observer in self.observers:
             observer(self.applied, effects.transactions)
         self._database.publish()

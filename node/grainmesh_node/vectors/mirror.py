@@ -10,6 +10,7 @@ from operator import itemgetter
 import msgspec
 
 from grainmesh_api.errors import Unavailable
+from grainmesh_node.state import cell_keys
 from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
@@ -163,8 +164,7 @@ class Mirror:
             if self.lag is None:
                 self._noted = Lag()
             with self._database.read() as snapshot:
-                value = snapshot.get(keys.MODEL)
-                model = records.decode_model(value) if value else None
+                model = cell_keys.model(snapshot.get)
                 if model is None:
                     self.lag = self._noted = None
                 elif self._noted and not (self.lag and self._model and self._model.id == model.id):

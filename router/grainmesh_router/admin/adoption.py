@@ -15,8 +15,7 @@ from grainmesh_node.cell import proposals
 from grainmesh_node.cell.mover import PAGE_BYTES
 from grainmesh_node.rpc.cell_client import CellClient
 from grainmesh_node.rpc.cells import Cells
-from grainmesh_node.state import commands
-from grainmesh_node.state.cell import decode_cell
+from grainmesh_node.state import cell_keys, commands
 from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.folder import DataFolder
@@ -66,7 +65,7 @@ def adopt(cells: Cells, path: Path, progress: Callable[[int, int], object]) -> A
 def _sound_states(snapshot: Snapshot) -> dict[str, NamespaceState]:
     """The namespaces to bring in. Of a stopped replica's folder, those that its cell served."""
     proposals.check_clock(touched.number_at(snapshot, keys.CLOCK), clock.wall_ms())
-    cell = decode_cell(stored) if (stored := snapshot.get(keys.CELL)) else None
+    cell = cell_keys.cell(snapshot.get)
     states = {}
     for reader in namespaces(snapshot):
         if reader.name == SYSTEM_NAMESPACE:  # another cluster's outcomes are not this one's
@@ -103,10 +102,9 @@ def _groups(
 
 def _agree_on_model(cells: Cells, snapshot: Snapshot) -> tuple[Model | None, Model | None]:
     """The folder's model, and the same model under the id that the cluster has for it."""
-    stored = snapshot.get(keys.MODEL)
-    if stored is None:
+    own = cell_keys.model(snapshot.get)
+    if own is None:
         return None, None
-    own = records.decode_model(stored)
     theirs = msgspec.convert(cells.client(0).propose(commands.SetModel(None, own)), Model)
     if (theirs.identity, theirs.dimensions) != (own.identity, own.dimensions):
         raise InvalidArgument(

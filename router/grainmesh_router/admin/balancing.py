@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from grainmesh_api.errors import Error, InvalidArgument
 from grainmesh_api.slots import SLOTS
 from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_node.cell.peers import UP
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_router.admin.status import ask_replicas, cluster_status, furthest
 
@@ -72,10 +73,7 @@ def rebalance(cells: Cells, draining: Mapping[int, bool] | None = None) -> int:
         plan(catalog, slot_grains)
         for move in catalog.moves[planned:]:
             for number in (move.source, move.target):
-                if number in answers and furthest(answers[number]).state not in (
-                    "serving",
-                    "behind",
-                ):
+                if number in answers and furthest(answers[number]).state not in UP:
                     raise InvalidArgument(f"cell {number} is down, so its slots cannot move")
 
     return sum(len(move.slots) for move in cells.update(change).moves)

@@ -6,6 +6,7 @@ import msgspec
 
 from grainmesh_api.errors import Error
 from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_node.cell.peers import SERVING, UP
 from grainmesh_node.rpc.cells import Cells
 
 DOWN = "down"
@@ -35,7 +36,7 @@ class CellStatus(msgspec.Struct):
 
     @property
     def healthy(self) -> bool:
-        return all(replica.state == "serving" and replica.voter for replica in self.replicas)
+        return all(replica.state == SERVING and replica.voter for replica in self.replicas)
 
 
 class MoveStatus(msgspec.Struct):
@@ -73,7 +74,7 @@ def ask_replicas(cells: Cells, sizes: bool) -> dict[int, dict[str, pb.GetStatusR
 
 
 def furthest(answers: dict[str, pb.GetStatusResponse]) -> pb.GetStatusResponse:
-    return max(answers.values(), key=lambda a: (a.state == "serving", a.applied_index))
+    return max(answers.values(), key=lambda a: (a.state == SERVING, a.applied_index))
 
 
 def cluster_status(cells: Cells, sizes: bool = True) -> ClusterStatus:
@@ -113,7 +114,7 @@ def _cell_status(
     grains = sum(n for slot, n in best.slot_grains.items() if catalog.owners[slot] == number)
     return CellStatus(
         cell=number,
-        leader=best.leader if best.leader and best.state in ("serving", "behind") else None,
+        leader=best.leader if best.leader and best.state in UP else None,
         term=best.term,
         slots=sum(owner == number for owner in catalog.owners),
         grains=grains if best.feature and sizes else None,

@@ -11,6 +11,7 @@ import msgspec
 from grainmesh_api.channel import Channel
 from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import commands
 
@@ -103,7 +104,7 @@ def _restore(channel: Channel, source: str) -> None:
     before = status().restores
     channel.ask("Restore", pb.RestoreRequest(source=source), 30)
     fine_at = time.monotonic()
-    while (now := status()).restores == before or now.state != "serving":
+    while (now := status()).restores == before or now.state != SERVING:
         if not now.problem:
             fine_at = time.monotonic()
         elif time.monotonic() - fine_at > _RESTORE_STALL_S:

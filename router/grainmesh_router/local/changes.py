@@ -10,6 +10,7 @@ import msgspec
 
 from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_node.cell import recovery
+from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_router.admin import replicas as members
 from grainmesh_router.admin.status import cluster_status
@@ -117,9 +118,9 @@ def _await_replicas(
         with suppress(Unavailable):
             found = [c for c in cluster_status(cells, sizes=False).cells if c.cell == cell]
             for replica in (r for c in found for r in c.replicas if r.name in states):
-                learning = replica.state == "serving" and not replica.voter
+                learning = replica.state == SERVING and not replica.voter
                 states[replica.name] = "joining" if learning else replica.state
-        if set(states.values()) == {"serving"}:
+        if set(states.values()) == {SERVING}:
             return
         progress(f"cell {cell}: " + ", ".join(f"{name} {state}" for name, state in states.items()))
         if "down" not in states.values():

@@ -16,6 +16,7 @@ from grainmesh_api import channel
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_consensus.etcd import member
+from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.storage.records import NO_EMBEDDER
 from grainmesh_router.admin import balancing
@@ -154,7 +155,7 @@ class LocalCluster:
         patient = time.monotonic() - self._waiting_since < _STRAGGLER_PATIENCE_S
         for number, wanted in self.layout.cells.items():
             cell = cells.get(number)
-            if cell is None or not any(replica.state == "serving" for replica in cell.replicas):
+            if cell is None or not any(replica.state == SERVING for replica in cell.replicas):
                 return False
             whole = cell.healthy and len(cell.replicas) == len(wanted.replicas)
             if not whole and (patient or not wanted.founded):
