@@ -236,6 +236,7 @@ class Export(Read[Page[Transfer]]):
 
 class ListNamespaces(Call[Page[Namespace]]):
     page_token: str
+    include_dropped: bool = False
 
 
 class Purge(Call[str]):

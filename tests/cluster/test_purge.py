@@ -86,6 +86,9 @@ def test_no_folder_of_a_cluster_has_a_trace_after_a_purge(tmp_path):
         assert scan(tmp_path).keys() >= everywhere
 
         with under_load(db, ["busy-0", "busy-1"]):
+            with pytest.raises(grainmesh.Unavailable, match="salvage or delete"):
+                db.purge()
+            shutil.rmtree(folders[0] / f"{member.UNREAD_FOLDER}0")
             assert run_here("purge", "--server", up.address).ok() == "Purged.\n"
         assert scan(tmp_path) == {}
         db.purge(timeout=0)  # with nothing to do, its first answer is its last

@@ -76,7 +76,9 @@ def test_a_fleet_answers_for_what_it_holds(db):
     db.set_expiry({"reasoning": 1})
     assert db.get_expiry() == {"reasoning": 1}
     wait_until(lambda: not db.count(type="reasoning"))
-    assert db.drop_namespace("default").count == 4
+    assert db.acting_as("root").drop_namespace("default").count == 4
     assert db.namespaces() == []
+    db.forget_subject("root", all_namespaces=True)
+    assert list(db.journal.read())[-1].actor is None
     with pytest.raises(grainmesh.Denied):
         db.add("belief", belief(), namespace=grainmesh.SYSTEM_NAMESPACE)

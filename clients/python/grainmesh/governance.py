@@ -149,7 +149,7 @@ def _each_namespace(kind: Any, namespace: str, everywhere: bool, *terms: Any) ->
     if everywhere:
         if namespace != DEFAULT_NAMESPACE:
             raise InvalidArgument("give either namespace or all_namespaces", field="namespace")
-        listed = yield from operations.namespaces()
+        listed = yield from operations.namespaces(include_dropped=True)
         calls = [call_of(kind, found.name, *terms) for found in listed]
     pages = []
     for call in calls:

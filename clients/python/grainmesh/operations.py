@@ -292,9 +292,9 @@ def count(
     return total
 
 
-def namespaces() -> Steps[list[calls.Namespace]]:
+def namespaces(*, include_dropped: bool = False) -> Steps[list[calls.Namespace]]:
     """Every namespace with its counts, by name."""
-    found = yield from _all_pages(calls.ListNamespaces(""))
+    found = yield from _all_pages(calls.ListNamespaces("", bool(include_dropped)))
     return sorted(found, key=lambda namespace: namespace.name)
 
 
@@ -325,15 +325,15 @@ def flush(
 def purge(*, timeout: float | None = None) -> Steps[None]:
     """Removes the bytes of all that was forgotten or erased before the call, from every replica.
 
-    It raises `Unavailable` if a replica is away, or after `timeout` seconds. The store goes on
-    with the purge in both cases.
+    It raises `Unavailable` if a replica is away, or after `timeout` seconds. In both cases the
+    purge goes on for as long as the store is open.
     """
     if timeout is not None:
         limits.check_seconds(timeout, "timeout")
     started, token = time.monotonic(), ""
     while token := (yield calls.Purge(token)):
         if timeout is not None and time.monotonic() - started >= timeout:
-            cause = f"the purge has not finished after {timeout:g} s, and goes on"
+            cause = f"the purge has not finished after {timeout:g} s; ask again to see it through"
             raise Unavailable(cause, reason="ERR_DEADLINE")
 
 

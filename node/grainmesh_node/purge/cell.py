@@ -8,6 +8,7 @@ import time
 
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_consensus.etcd import member
 from grainmesh_consensus.etcd.client import Etcd
 from grainmesh_consensus.etcd.entries import Position
 from grainmesh_consensus.etcd.log import EtcdLog
@@ -20,6 +21,7 @@ from grainmesh_node.purge import replicas
 from grainmesh_node.purge.ledger import Target
 from grainmesh_node.purge.purger import Finish
 from grainmesh_node.rpc.cells import Cells
+from grainmesh_node.storage.folder import sync_folder
 
 _ASK_EVERY_S = 0.1
 
@@ -74,7 +76,13 @@ class CellPurge:
         while not (self._scrubbed >= target.erasure and scrub.has_lasted()):
             self._scrubbed = 0
             scrub.run(wait_until, lambda: self._all_have(cleared))
+            for changed in scrub.folders:
+                sync_folder(changed)
             self._scrubbed = target.erasure
+        # It may be the only copy of acknowledged writes, so deleting it is for a person to decide.
+        for unread in self._config.data.glob(f"{member.UNREAD_FOLDER}*"):
+            cause = f"a recovery left {unread}, which may hold erased grains; salvage or delete it"
+            raise Unavailable(cause, reason="ERR_PURGE")
         wait_until(lambda: self._peers_are_clean(target))
         if not scrub.has_lasted():
             raise Unavailable("its etcd member was sent a database meanwhile", reason="ERR_PURGE")

@@ -63,6 +63,7 @@ class Purger:
         self._wanted = Target(0, 0)
         self._scrubbed: _Scrubbed | None = None
         self._failure: _Failure | None = None
+        self._logged = ""
         self._routine = Routine("purge", _CHECK_EVERY_S, self._step)
 
     def start(self, begin: Begin | None = None) -> None:
@@ -118,7 +119,8 @@ class Purger:
         try:
             self._purge(target)
         except Exception as error:
-            if not self._routine.closing:
+            if not self._routine.closing and str(error) != self._logged:
+                self._logged = str(error)
                 logger.warning("the purge failed: %s", error, exc_info=not isinstance(error, Error))
             pause_ms = _RESUME_AFTER_MS if self._scrubbed else _RESTART_AFTER_MS
             failure = _Failure(now.asked_ms, self._database.now_ms() + pause_ms, str(error))
@@ -137,7 +139,7 @@ class Purger:
             self._scrubbed.finish()
         sync_folder(self._folder.path)
         self.ledger.record(target)
-        self._scrubbed = None
+        self._scrubbed, self._logged = None, ""
 
     def _wait_for_readers(self, are_gone: Callable[[], bool]) -> None:
         def without_marks() -> bool:

@@ -166,7 +166,8 @@ def list_namespaces(snapshot: Snapshot, call: calls.ListNamespaces) -> Page[call
     def summaries() -> Iterator[tuple[bytes, calls.Namespace]]:
         for reader in takewhile(lambda r: r.prefix < end, namespaces(snapshot, start)):
             state = reader.load_state()
-            if state.seq and (state.total or not state.dropped) and reader.name != SYSTEM_NAMESPACE:
+            listed = state.total or not state.dropped or call.include_dropped
+            if state.seq and listed and reader.name != SYSTEM_NAMESPACE:
                 types = {type_of(code).name: n for code, n in sorted(state.current.items())}
                 superseded = sum(state.superseded.values())
                 summary = calls.Namespace(reader.name, types, superseded, state.forgotten)

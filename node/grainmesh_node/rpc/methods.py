@@ -280,7 +280,7 @@ METHODS: dict[str, Method] = {
     ),
     "ListNamespaces": Method(
         pb.ListNamespacesRequest,
-        lambda request: calls.ListNamespaces(request.page_token),
+        lambda request: calls.ListNamespaces(request.page_token, request.include_dropped),
         _namespaces_reply,
     ),
     "Purge": Method(

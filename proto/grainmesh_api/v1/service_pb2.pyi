@@ -1338,16 +1338,20 @@ class ListNamespacesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    INCLUDE_DROPPED_FIELD_NUMBER: _builtins.int
     page_token: _builtins.str
     """The next_page_token of the previous reply."""
+    include_dropped: _builtins.bool
+    """Also those that were dropped, which still have their journals."""
     def __init__(
         self,
         *,
         page_token: _builtins.str = ...,
+        include_dropped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_dropped", b"include_dropped", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -13,7 +13,7 @@ from grainmesh.cli.text import print_json, say
     "--timeout",
     metavar="SECONDS",
     type=click.FloatRange(0),
-    help="Stop waiting after this long. A server goes on with the purge.",
+    help="Stop waiting after this long. A server goes on; a folder needs the command again.",
 )
 @json_option
 def purge(store: Store, timeout: float | None, as_json: bool) -> None:

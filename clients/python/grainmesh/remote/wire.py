@@ -179,7 +179,10 @@ def _list_namespaces(call: calls.ListNamespaces) -> Encoded:
         ]
         return Page(found, reply.next_page_token)
 
-    return "ListNamespaces", pb.ListNamespacesRequest(page_token=call.page_token), read
+    request = pb.ListNamespacesRequest(
+        page_token=call.page_token, include_dropped=call.include_dropped
+    )
+    return "ListNamespaces", request, read
 
 
 def _purge(call: calls.Purge) -> Encoded:
