@@ -18,6 +18,7 @@ class Timing(msgspec.Struct):
     calls: int
     per_second: float  # grains for a batch, and otherwise calls
     p50_ms: float
+    p90_ms: float
     p99_ms: float
 
 
@@ -35,5 +36,5 @@ def measure(
         seconds.append(time.perf_counter() - started)
         if not is_right(given, answer):
             raise Error(f"{name}: call {len(seconds):,} gave a wrong answer")
-    p50_ms, p99_ms = (round(float(s) * 1000, 4) for s in np.percentile(seconds, [50, 99]))
-    return Timing(name, len(seconds), round((units or len(seconds)) / sum(seconds)), p50_ms, p99_ms)
+    times_ms = (round(float(s) * 1000, 4) for s in np.percentile(seconds, [50, 90, 99]))
+    return Timing(name, len(seconds), round((units or len(seconds)) / sum(seconds)), *times_ms)

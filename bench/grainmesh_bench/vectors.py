@@ -57,8 +57,9 @@ class _Run:
         self._seconds: list[float] = []
         self._found: list[set[str]] = []
 
-    def _search(self) -> set[str]:
-        query = self._queries[len(self._seconds) % len(self._queries)]
+    def _search(self, query: NDArray[np.float32] | None = None) -> set[str]:
+        if query is None:
+            query = self._queries[len(self._seconds) % len(self._queries)]
         started = time.perf_counter()
         hits = self._db.recall(vector=query, mode="vector", k=K)
         self._seconds.append(time.perf_counter() - started)
@@ -84,7 +85,8 @@ class _Run:
                     for at, vector in enumerate(self._stored[start : start + BATCH], start)
                 ]
             )
-            self._search()
+            if self._hashes[-1] not in self._search(self._stored[len(self._hashes) - 1]):
+                raise click.ClickException("a search missed the vector that was stored last")
 
     def search_until_built(self, folder: Path) -> None:
         from grainmesh_node.vectors import edge_compaction

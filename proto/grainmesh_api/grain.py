@@ -47,14 +47,6 @@ class Grain(msgspec.Struct, eq=False, gc=False):
         return type_of(self.blob[2]).name
 
     @property
-    def payload(self) -> Payload:
-        """The blob's map, with its short keys. It is shared, so only read it."""
-        forms = self.forms
-        if forms.payload is None:
-            forms.payload = payload_of(self.blob)
-        return forms.payload
-
-    @property
     def fields(self) -> dict[str, Any]:
         """Every field in the blob by name, with `type`, `namespace` and `created_at`."""
         fields = self._fields
@@ -81,3 +73,11 @@ class Grain(msgspec.Struct, eq=False, gc=False):
 
     def __repr__(self) -> str:
         return f"Grain({self.type} {self.hash[:12]} {self.fields!r:.200})"
+
+
+def shared_payload(grain: Grain) -> Payload:
+    """The blob's map, with its short keys. A node's cache holds this very one, so only read it."""
+    forms = grain.forms
+    if forms.payload is None:
+        forms.payload = payload_of(grain.blob)
+    return forms.payload

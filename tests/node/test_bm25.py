@@ -6,6 +6,7 @@ import random
 import pytest
 
 from grainmesh_node.text import index, postings, resident
+from grainmesh_node.text.segments import document
 from tests.support.grains import item
 from tests.support.nodes import opened, wait_until
 
@@ -96,3 +97,23 @@ def test_a_namespace_in_use_is_loaded_beside_writes_and_dropped_when_it_grows(
         documents |= fill(db, pick, 60)
         assert "default" not in held
         assert scores(db) == textbook(documents)
+
+
+def test_a_late_miss_or_too_many_old_versions_starts_no_load(monkeypatch):
+    monkeypatch.setattr(resident, "BUDGET_BYTES", 10 * 2**20)
+    monkeypatch.setattr(postings, "MAX_DOCUMENTS", 2)
+    reads = []
+
+    def read(namespace):
+        reads.append(namespace)
+        return [(namespace, seq, document(seq, "t", True, ["w"]), True) for seq in (1, 2, 3)]
+
+    held = resident.Resident(read)
+    held.take(read("held")[:1])
+    for _ in range(50):
+        held.missed("held")
+        held.missed("large")
+        wait_until(lambda: not held._asked)
+    held.close()
+    assert reads == ["held", "large"]
+    assert held.get("held") and not held.get("large")

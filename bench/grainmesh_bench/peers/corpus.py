@@ -61,4 +61,4 @@ def are_stored(db: Client, added: Iterable[tuple[Sample, str]]) -> bool:
 
 def shares_a_word(query: str, text: str) -> bool:
     """Stemming may have changed a word's ending."""
-    return any(word[:3] in text for word in query.split())
+    return any(f" {word[: max(3, len(word) - 3)]}" in f" {text}" for word in query.split())

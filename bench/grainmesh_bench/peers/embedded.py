@@ -22,7 +22,12 @@ from grainmesh_node.storage.folder import size_bytes
 Open = list[tuple[Loaded, Worker]]
 Rounds = Sequence[Sequence[float]]  # of each call's seconds
 
-_WITH_VECTORS = ("embedded.batch.vectors", "embedded.hybrid.", "embedded.vector.")
+_WITH_VECTORS = (
+    "embedded.batch.vectors",
+    "embedded.batch.closed",
+    "embedded.hybrid.",
+    "embedded.vector.",
+)
 
 
 class _Run:
@@ -61,6 +66,7 @@ class _Run:
                 store = load(plan, self._corpus, contender, folder, self._with_vectors, rounds)
                 self._stores.append(store)
                 self._record(row, store, store.ingest)
+                self._record("embedded.batch.closed", store, store.until_closed)
                 disk = Figure.of([size_bytes(folder) / store.grains], store.grains, store.setting)
                 self._record("embedded.disk", store, disk)
 

@@ -3,6 +3,7 @@
 import math
 import random
 import shutil
+import time
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ class Loaded:
     questions: Questions
     setting: str
     ingest: Figure
+    until_closed: Figure  # which takes in any indexing that a store put off
 
 
 def ask(worker: Worker, method: str, questions: Sequence[Question], limit_s: float) -> list[float]:
@@ -68,7 +70,7 @@ def load(
     limit_s = math.inf if side == OURS else allowed_s * contender.load_share
     dimensions = DIMENSIONS if with_vectors else None
     place = Place(str(folder), corpus.workload.namespaces, contender.split, dimensions)
-    rates, calls, spent_s = [], 0, 0.0
+    rates, closed_rates, calls, spent_s = [], [], 0, 0.0
     for _ in range(rounds):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -77,11 +79,13 @@ def load(
             ids = [id for answer in answers for id in answer]
             if len(set(ids)) != sum(len(batch) for batch in corpus.batches[: len(answers)]):
                 raise WrongAnswer(f"{side} did not give each grain of a batch its own id")
-            questions = Questions(corpus, ids, plan.seed)
+            questions = Questions(corpus, ids, plan.seed, strict=side == OURS)
             search = "hybrid" if with_vectors else "keyword"
             method = search if contender.enters(f"embedded.{search}.p50") else "get"
             last = questions.about(len(ids) - 1, method, random.Random(plan.seed))
             ask(worker, method, [last], math.inf)
+            closing_since = time.perf_counter()
+        closed_rates.append(len(ids) / (sum(seconds) + time.perf_counter() - closing_since))
         rates.append(len(ids) / sum(seconds))
         calls, spent_s = calls + len(seconds), spent_s + sum(seconds)
         if len(ids) < plan.grains or spent_s + sum(seconds) > allowed_s / 2:
@@ -89,4 +93,5 @@ def load(
     cut_short = f"loaded with {len(ids):,}" if len(ids) < plan.grains else ""
     setting = ", ".join(filter(None, [contender.setting, cut_short]))
     place = place._replace(namespaces=list(dict.fromkeys(b[0] for b in batches[: len(answers)])))
-    return Loaded(contender, place, len(ids), questions, setting, Figure.of(rates, calls, setting))
+    figures = (Figure.of(each, calls, setting) for each in (rates, closed_rates))
+    return Loaded(contender, place, len(ids), questions, setting, *figures)

@@ -23,7 +23,9 @@ class Question(NamedTuple):
 class Questions:
     """Stores that hold the same grains are asked the same, in the same order."""
 
-    def __init__(self, corpus: Corpus, ids: Sequence[str], seed: int) -> None:
+    def __init__(self, corpus: Corpus, ids: Sequence[str], seed: int, strict: bool = False) -> None:
+        """With `strict`, a hybrid search must find the grain whose very vector it was given."""
+        self._strict = strict
         self._corpus = corpus
         self._samples = corpus.samples[: len(ids)]
         self._records = [(id, text_of(s.fields)) for id, s in zip(ids, self._samples, strict=True)]
@@ -59,7 +61,8 @@ class Questions:
             return Question((sample.namespace, query), partial(self._ranks, own, query))
         vector = array("f", self._corpus.vectors[at].tobytes())
         if method == "hybrid":
-            return Question((sample.namespace, query, vector), partial(self._ranks, own, query))
+            is_right = partial(self._ranks, own, "" if self._strict else query)
+            return Question((sample.namespace, query, vector), is_right)
         return Question((sample.namespace, vector), partial(self._ranks, own, ""))
 
     def _ranks(self, own: tuple[str, str], query: str, found: Found) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition
-from grainmesh_api.grain import Grain
+from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.payload import coerce
 from grainmesh_api.schema import (
     COMMON,
@@ -61,7 +61,7 @@ def compile_condition(condition: Condition, kind: GrainType | None) -> Compiled:
 
 def _shortcut(key: str, wanted: str, general: Test) -> Test:
     """The commonest test of all, answered by one lookup when it passes."""
-    return lambda grain: grain.payload.get(key) == wanted or general(grain)
+    return lambda grain: shared_payload(grain).get(key) == wanted or general(grain)
 
 
 def _locate(
@@ -79,7 +79,7 @@ def _locate(
     if common := COMMON.accepted.get(head):
         path, field = _descend(common, below)
         key = None if below else common.key
-        return lambda g: list(indexes.values_at(g.payload, path)), field, key
+        return lambda g: list(indexes.values_at(shared_payload(g), path)), field, key
 
     kinds = [kind] if kind else list(TYPES.values())
     found = {k.code: _descend(k.fields[head], below) for k in kinds if head in k.fields}
@@ -88,7 +88,7 @@ def _locate(
 
     def find(grain: Grain) -> list[Any]:
         place = found.get(grain.blob[2])
-        return list(indexes.values_at(grain.payload, place[0])) if place else []
+        return list(indexes.values_at(shared_payload(grain), place[0])) if place else []
 
     # Two types may declare one name differently, as with content.
     fields = [field for _, field in found.values()]
@@ -98,7 +98,7 @@ def _locate(
 
 def _undeclared(grain: Grain, path: tuple[str, ...]) -> list[Any]:
     declared = path[0] in type_of(grain.blob[2]).names
-    return [] if declared else list(indexes.values_at(grain.payload, path))
+    return [] if declared else list(indexes.values_at(shared_payload(grain), path))
 
 
 def _descend(field: Field, below: Sequence[str]) -> tuple[tuple[str, ...], Field | None]:

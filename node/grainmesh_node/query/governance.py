@@ -4,6 +4,7 @@ from grainmesh_api import governance
 from grainmesh_api.calls import Selection
 from grainmesh_api.filters import Condition, Group
 from grainmesh_api.governance import SubjectPage
+from grainmesh_api.grain import shared_payload
 from grainmesh_api.schema import type_of
 from grainmesh_node.query.plan import Plan
 from grainmesh_node.rules import fields, subjects
@@ -21,9 +22,9 @@ def check_consent(reader: NamespaceReader, call: governance.CheckConsent) -> str
         ],
     )
     for _, consent in Plan(Selection("consent", parties)).grains(reader, _FEW):
-        purposes = fields.listed(consent.payload, "purposes")
+        purposes = fields.listed(shared_payload(consent), "purposes")
         if (
-            call.scope in fields.listed(consent.payload, "scope")
+            call.scope in fields.listed(shared_payload(consent), "scope")
             and (not purposes or call.purpose in purposes)
             and consent.verification_status != "retracted"
             and reader.allows(bytes.fromhex(consent.hash), reader.snapshot.now_ms())

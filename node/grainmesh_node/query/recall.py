@@ -9,7 +9,7 @@ from grainmesh_api import calls, deadlines, turns
 from grainmesh_api.calls import Hit, Hits
 from grainmesh_api.codec import created_ms
 from grainmesh_api.errors import InvalidArgument, Unavailable
-from grainmesh_api.grain import Grain
+from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
 from grainmesh_node.query import newest
@@ -35,7 +35,7 @@ _CANDIDATES_A_HIT = 8  # listing a grain in an index costs about an eighth of te
 
 def _rank_among_namespaces(hit: Hit) -> tuple[float, int, str]:
     grain = hit.grain
-    return calls.rank(hit.score, created_ms(grain.blob, grain.payload), grain.namespace)
+    return calls.rank(hit.score, created_ms(grain.blob, shared_payload(grain)), grain.namespace)
 
 
 class Recaller:

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from grainmesh_api import arguments, calls, codec, limits, messages, mirror, request_ids, typed
 from grainmesh_api.codec import Draft, created_ms
 from grainmesh_api.errors import InvalidArgument, no_such_grain
-from grainmesh_api.grain import Grain
+from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.values import DEFAULT_NAMESPACE, check_address, check_namespace
 
@@ -177,7 +177,10 @@ def _recall_reply(request: pb.RecallRequest, hits: calls.Hits) -> Message:
     for rank, (grain, score) in enumerate(hits):
         hit = reply.hits.add(score=score)
         if request.namespaces:
-            hit.namespace, hit.created_ms = grain.namespace, created_ms(grain.blob, grain.payload)
+            hit.namespace, hit.created_ms = (
+                grain.namespace,
+                created_ms(grain.blob, shared_payload(grain)),
+            )
         room_bytes -= len(grain.blob)
         if room_bytes >= 0 or rank == 0:
             messages.write_stored(hit.grain, grain, view)

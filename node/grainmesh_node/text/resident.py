@@ -12,7 +12,8 @@ from grainmesh_node.text.segments import Update
 
 BUDGET_BYTES = 96 * MIB
 
-_SEARCHES_TO_LOAD = 8  # loading costs as much as dozens of searches
+_SEARCHES_TO_LOAD = 4  # loading costs as much as dozens of searches
+_SEARCHES_TO_RETRY = 100_000
 _KEPT_S = 60.0  # so that more namespaces than fit do not keep displacing each other
 _MAX_COUNTED = 10_000
 
@@ -26,6 +27,7 @@ class Resident:
         self._held: OrderedDict[str, Postings] = OrderedDict()  # least recently searched first
         self._size_bytes = 0
         self._misses: Counter[str] = Counter()
+        self._asked: set[str] = set()  # waiting to be loaded, or being so
         self._loading: tuple[str, list[Update]] | None = None  # with the updates that came since
         self._loader = ThreadPoolExecutor(1, "grainmesh-postings")
 
@@ -51,27 +53,37 @@ class Resident:
             return postings
 
     def missed(self, namespace: str) -> None:
-        """Tells of a search in a namespace that is small enough, but not here."""
+        """Tells of a search in a namespace that may be small enough, but was not here."""
         with self._lock:
+            if namespace in self._held or namespace in self._asked:
+                return
             if len(self._misses) > _MAX_COUNTED:
                 self._misses.clear()
             self._misses[namespace] += 1
-            due = self._misses[namespace] >= _SEARCHES_TO_LOAD and not self._loading
-            if due and self._make_room(BUDGET_BYTES - MIB, time.monotonic() - _KEPT_S):
+            if self._misses[namespace] >= _SEARCHES_TO_LOAD and len(self._asked) < _MAX_COUNTED:
                 del self._misses[namespace]
-                self._loading = namespace, []
+                self._asked.add(namespace)
                 self._loader.submit(self._load, namespace)
 
     def _load(self, namespace: str) -> None:
         postings, whole = Postings(), False
+        since: list[Update] = []
+        with self._lock:
+            has_room = self._make_room(BUDGET_BYTES - MIB, time.monotonic() - _KEPT_S)
+            if has_room and namespace not in self._held:
+                self._loading = namespace, since
         try:
-            whole = all(postings.put(seq, doc) for _, seq, doc, _ in self._read(namespace))
+            updates = self._read(namespace) if self._loading else None
+            whole = updates is not None and all(postings.put(u[1], u[2]) for u in updates)
         finally:
             with self._lock:
-                since, self._loading = self._loading[1] if self._loading else [], None
                 if whole and all(postings.put(seq, doc) for _, seq, doc, _ in since):
                     postings.searched_at = time.monotonic()
                     self._hold(namespace, postings)
+                elif self._loading:  # its old versions make it too large
+                    self._misses[namespace] = -_SEARCHES_TO_RETRY
+                self._asked.discard(namespace)
+                self._loading = None
 
     def _hold(self, namespace: str, postings: Postings) -> None:
         self._drop(namespace)
@@ -99,4 +111,4 @@ class Resident:
         return True
 
     def close(self) -> None:
-        self._loader.shutdown()
+        self._loader.shutdown(cancel_futures=True)

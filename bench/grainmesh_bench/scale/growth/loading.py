@@ -11,7 +11,7 @@ from grainmesh import Client
 from grainmesh_bench.scale import corpus
 from grainmesh_bench.scale.corpus import Question
 from grainmesh_bench.scale.figures import NODE_MEMORY_MB, Figure
-from grainmesh_bench.scale.growth.shapes import GROUP, Group, Row, shape_named
+from grainmesh_bench.scale.growth.shapes import GROUP, SMALL_RECALL_RISE, Group, Row, shape_named
 from grainmesh_bench.scale.processes import Peak
 from grainmesh_bench.timing import Timing, measure
 from grainmesh_bench.workload import Workload
@@ -97,6 +97,9 @@ class Loader:
                     yield Figure(f"{row.name}, p50 at {size:,}", timing.p50_ms, "ms")
                 rise = later.p50_ms / earlier.p50_ms
                 yield Figure(f"{row.name}, rise", rise, "times", under=row.rise_under)
+                if row.rise_under == SMALL_RECALL_RISE:  # for those that no longer fit in memory
+                    rise = later.p90_ms / earlier.p90_ms
+                    yield Figure(f"{row.name}, rise of p90", rise, "times", under=row.rise_under)
         yield Figure("peak memory with the reads", peak.mb, "MB", under=NODE_MEMORY_MB)
 
     def write_last(self) -> Question:

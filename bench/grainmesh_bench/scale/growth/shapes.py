@@ -89,7 +89,9 @@ class OneNamespace:
         # A scan slows by the whole factor and a lookup hardly at all; this lies between them.
         no_scan = round(factor**0.5, 2)
         yield Row("get", [_get(*pick) for pick in picks], no_scan)
-        yield Row(f"newest {_K}", [_newest(self._newest_ms)] * len(picks), no_scan)
+        yield Row(
+            f"newest {_K}", [_newest(self._newest_ms - n) for n in range(len(picks))], no_scan
+        )
         for name, selecting in _FILTERS.items():
             chosen = [selecting(group) for group in groups]
             yield Row(f"filter by {name}", [_listing(*one) for one in chosen], no_scan)
@@ -106,9 +108,10 @@ def _get(hash: str, sample: Sample) -> Probe:
 
 
 def _newest(newest_ms: int) -> Probe:
-    times = list(range(newest_ms, newest_ms - _K, -1))
+    """Each asks from another moment, since the store remembers its answer to one question."""
+    times, where = list(range(newest_ms, newest_ms - _K, -1)), {"created_at": {"lte": newest_ms}}
     return Probe(
-        partial(corpus.recall, namespace=_LARGE, k=_K),
+        partial(corpus.recall, namespace=_LARGE, where=where, k=_K),
         lambda found: [fields["created_at"] for _, fields in found] == times,
     )
 

@@ -147,7 +147,8 @@ def _headline_fields(grain: Grain) -> Sequence[str]:
     if "object" in grain.fields:
         return [name for name in _TRIPLE if name in grain.fields]
     kind = type_of(grain.blob[2])
-    return [kind.names[key] for key in kind.text_keys if type(grain.payload.get(key)) is str][:1]
+    names = (kind.names[key] for key in kind.text_keys)
+    return [name for name in names if type(grain.fields.get(name)) is str][:1]
 
 
 def _own_fields(grain: Grain) -> dict[str, Any]:
