@@ -58,9 +58,10 @@ class _Stems(dict[str, str]):
 
     def __missing__(self, word: str) -> str:
         whole = word[:_MAX_WORD_CHARS]
-        parts = [] if whole[1:].islower() else _HUMP.split(whole)
-        spellings = [whole, *(part for part in parts if 1 < len(part) < len(whole))]
-        stem = " ".join(self._analyzer.analyze(_lower(part))[0] for part in spellings)
+        stem = self._analyzer.analyze(_lower(whole))[0]
+        for part in () if whole[1:].islower() else _HUMP.split(whole):
+            if 1 < len(part) < len(whole):
+                stem += " " + self._analyzer.analyze(_lower(part))[0]
         if len(self) >= _MAX_CACHED_WORDS:
             self.clear()
         if len(word) <= _MAX_WORD_CHARS:
@@ -96,7 +97,9 @@ def _words(text: str, for_query: bool) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    return " ".join(map(_stem, _words(text, for_query=False))).split()
+    stems = list(map(_stem, _words(text, for_query=False)))
+    # Unless one has parts, these very strings are kept, because they know their hashes.
+    return " ".join(stems).split() if " " in "".join(stems) else stems
 
 
 def query_terms(query: str) -> list[str]:

@@ -39,11 +39,8 @@ class Postings:
         self._lock = threading.Lock()  # an array cannot grow while NumPy looks at it
         self._last_seq = 0
         self._scopes: dict[int, _Scope] = {}  # by the least standing, until the next change
+        self.size_bytes = _OVERHEAD_BYTES
         self.searched_at = 0.0
-
-    @property
-    def size_bytes(self) -> int:
-        return _OVERHEAD_BYTES + len(self._terms) + len(self._rows) + 17 * len(self._seqs)
 
     def put(self, seq: int, doc: Document | None) -> bool:
         """False if the namespace has outgrown this form."""
@@ -55,14 +52,15 @@ class Postings:
             self._last_seq = max(self._last_seq, seq)
             if doc is None:
                 return True
-            row = len(self._seqs)
+            row, terms = len(self._seqs), len(doc.hashes) // 8
             if row >= MAX_DOCUMENTS or len(self._terms) + len(doc.hashes) > 8 * MAX_TERMS:
                 return False
             self._terms += doc.hashes
-            self._rows += row.to_bytes(2, "little") * (len(doc.hashes) // 8)
+            self._rows += row.to_bytes(2, "little") * terms
             self._seqs.append(seq)
             self._lengths.append(doc.length)
             self._standings.append(_CURRENT if doc.current else _SUPERSEDED)
+            self.size_bytes += 10 * terms + 17
             return True
 
     def search(

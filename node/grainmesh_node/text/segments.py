@@ -3,8 +3,8 @@
 import json
 import math
 import shutil
+import struct
 import zlib
-from array import array
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from heapq import heappushpop
@@ -106,10 +106,11 @@ def spell(tenant: str, term: str) -> str:
 
 def document(seq: int, tenant: str, current: bool, terms: list[str]) -> Document:
     lead = spell(tenant, "")
-    seen: set[str] = set()
     spelled = lead + f" {lead}".join(terms) + " " if terms else ""
-    repeats = [term for term in terms if term in seen or seen.add(term)]  # type: ignore[func-returns-value]
-    hashes = array("q", map(hash, terms)).tobytes()
+    repeats = []
+    if len(unseen := set(terms)) < len(terms):
+        repeats = [term for term in terms if term not in unseen or unseen.remove(term)]  # type: ignore[func-returns-value]
+    hashes = struct.pack(f"{len(terms)}q", *map(hash, terms))
     return Document(seq, tenant, current, hashes, spelled, rounded_length(len(terms)), repeats)
 
 
