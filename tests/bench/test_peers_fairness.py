@@ -33,7 +33,7 @@ def plan_for(*rows):
         ("embedded.add", 2900, {"a": 500, "b": 1000}, "b", 2.9, False),
         ("embedded.keyword.p50", 0.2, {"a": 0.5, "b": 8}, "a", 2.5, True),
         ("embedded.get.warm", 0.04, {"a": 0.7, "b": 0.02}, "b", 0.5, False),
-        ("embedded.get.first", 0.04, {"a": 0.02}, "a", 0.5, None),
+        ("embedded.vector.p50", 0.04, {"a": 0.02}, "a", 0.5, None),
         ("embedded.disk", 740, {"a": 1000, "b": 1700}, "a", 1000 / 740, True),
         ("embedded.disk", 760, {"a": 1000}, "a", 1000 / 760, False),
         ("cluster.single", 2.4, {"a": 1}, "a", 1 / 2.4, True),
