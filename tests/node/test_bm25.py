@@ -46,6 +46,15 @@ def fill(db, pick, count=40):
 
 
 def scores(db):
+    held = db._backend.views.texts._resident
+    if resident.BUDGET_BYTES and not held.get("default"):
+        for _ in range(resident._SEARCHES_TO_LOAD):
+            held.missed("default")
+        wait_until(lambda: not held._asked)
+    return _scores(db)
+
+
+def _scores(db):
     return {hit.grain.hash: hit.score for hit in db.recall(" ".join(QUERY), mode="keyword", k=200)}
 
 
@@ -87,7 +96,7 @@ def test_a_namespace_in_use_is_loaded_beside_writes_and_dropped_when_it_grows(
     with opened(tmp_path) as (db, node):
         held = node.views.texts._resident._held
         for _ in range(20):
-            assert scores(db) == textbook(documents)
+            assert _scores(db) == textbook(documents)
             documents |= fill(db, pick, 2)
             db.forget(gone := next(iter(documents)))
             del documents[gone]
@@ -106,10 +115,10 @@ def test_a_late_miss_or_too_many_old_versions_starts_no_load(monkeypatch):
 
     def read(namespace):
         reads.append(namespace)
-        return [(namespace, seq, document(seq, "t", True, ["w"]), True) for seq in (1, 2, 3)]
+        seqs = (1, 2, 3) if namespace == "large" else (1,)
+        return [(namespace, seq, document(seq, "t", True, ["w"]), True) for seq in seqs]
 
     held = resident.Resident(read)
-    held.take(read("held")[:1])
     for _ in range(50):
         held.missed("held")
         held.missed("large")

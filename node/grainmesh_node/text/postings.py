@@ -1,5 +1,6 @@
 """All the terms of one small namespace, in a few flat arrays that NumPy scores directly."""
 
+import struct
 import threading
 from array import array
 from collections.abc import Collection
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from grainmesh_node.text.segments import K1, Document, damping, idf
+from grainmesh_node.text.segments import K1, Document, damping, idf, spell
 
 # Up to here, reading every term takes less time than asking tantivy.
 MAX_DOCUMENTS = 4096
@@ -31,7 +32,7 @@ class Postings:
     """A document is a row. One that is removed keeps its row, and a new version gets another."""
 
     def __init__(self) -> None:
-        self._terms = bytearray()  # 64-bit hashes
+        self._terms = bytearray()  # Python's 64-bit hashes, which hold only within this process
         self._rows = bytearray()  # of each term, in 16 bits
         self._seqs = array("q")
         self._lengths = array("d")
@@ -52,15 +53,15 @@ class Postings:
             self._last_seq = max(self._last_seq, seq)
             if doc is None:
                 return True
-            row, terms = len(self._seqs), len(doc.hashes) // 8
-            if row >= MAX_DOCUMENTS or len(self._terms) + len(doc.hashes) > 8 * MAX_TERMS:
+            row, terms = len(self._seqs), doc.terms.replace(spell(doc.tenant, ""), "").split()
+            if row >= MAX_DOCUMENTS or len(self._terms) // 8 + len(terms) > MAX_TERMS:
                 return False
-            self._terms += doc.hashes
-            self._rows += row.to_bytes(2, "little") * terms
+            self._terms += struct.pack(f"{len(terms)}q", *map(hash, terms))
+            self._rows += row.to_bytes(2, "little") * len(terms)
             self._seqs.append(seq)
             self._lengths.append(doc.length)
             self._standings.append(_CURRENT if doc.current else _SUPERSEDED)
-            self.size_bytes += 10 * terms + 17
+            self.size_bytes += 10 * len(terms) + 17
             return True
 
     def search(

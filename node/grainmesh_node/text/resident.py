@@ -1,4 +1,4 @@
-"""Which small namespaces have their postings in memory: new ones, and those in frequent use."""
+"""Which small namespaces have their postings in memory: those that are searched often."""
 
 import threading
 import time
@@ -34,15 +34,10 @@ class Resident:
     def take(self, updates: list[Update]) -> None:
         with self._lock:
             for update in updates:
-                namespace, seq, _, new = update
-                if self._loading and self._loading[0] == namespace:
+                if update[0] in self._held:
+                    self._put(update)
+                elif self._loading and self._loading[0] == update[0]:
                     self._loading[1].append(update)
-                elif namespace in self._held:
-                    self._put(update)
-                elif new and seq == 1 and self._size_bytes < BUDGET_BYTES:
-                    self._hold(namespace, Postings())
-                    self._held.move_to_end(namespace, last=False)
-                    self._put(update)
             self._make_room(BUDGET_BYTES, time.monotonic())
 
     def get(self, namespace: str) -> Postings | None:
@@ -69,8 +64,7 @@ class Resident:
         postings, whole = Postings(), False
         since: list[Update] = []
         with self._lock:
-            has_room = self._make_room(BUDGET_BYTES - MIB, time.monotonic() - _KEPT_S)
-            if has_room and namespace not in self._held:
+            if self._make_room(BUDGET_BYTES - MIB, time.monotonic() - _KEPT_S):
                 self._loading = namespace, since
         try:
             updates = self._read(namespace) if self._loading else None
@@ -79,16 +73,12 @@ class Resident:
             with self._lock:
                 if whole and all(postings.put(seq, doc) for _, seq, doc, _ in since):
                     postings.searched_at = time.monotonic()
-                    self._hold(namespace, postings)
+                    self._held[namespace] = postings
+                    self._size_bytes += postings.size_bytes
                 elif self._loading:  # its old versions make it too large
                     self._misses[namespace] = -_SEARCHES_TO_RETRY
                 self._asked.discard(namespace)
                 self._loading = None
-
-    def _hold(self, namespace: str, postings: Postings) -> None:
-        self._drop(namespace)
-        self._held[namespace] = postings
-        self._size_bytes += postings.size_bytes
 
     def _put(self, update: Update) -> None:
         postings = self._held[update[0]]

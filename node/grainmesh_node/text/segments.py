@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import struct
 import zlib
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -91,7 +90,6 @@ class Document(msgspec.Struct, gc=False):
     seq: int
     tenant: str
     current: bool
-    hashes: bytes  # of its terms, in 64 bits each. They hold only within this process.
     terms: str  # each as `^tenant` + term + space, so that no term is found within another
     length: int
     repeats: list[str]  # a term, without its tenant, for each time that it occurs again
@@ -110,8 +108,7 @@ def document(seq: int, tenant: str, current: bool, terms: list[str]) -> Document
     repeats = []
     if len(unseen := set(terms)) < len(terms):
         repeats = [term for term in terms if term not in unseen or unseen.remove(term)]  # type: ignore[func-returns-value]
-    hashes = struct.pack(f"{len(terms)}q", *map(hash, terms))
-    return Document(seq, tenant, current, hashes, spelled, rounded_length(len(terms)), repeats)
+    return Document(seq, tenant, current, spelled, rounded_length(len(terms)), repeats)
 
 
 class Segments:
