@@ -46,7 +46,11 @@ def test_a_wrong_answer_stops_a_paced_load():
 
 def test_growth_catches_a_store_that_ignores_a_filter(embedded, monkeypatch):
     recall = embedded.recall
-    monkeypatch.setattr(embedded, "recall", lambda *a, where=None, **k: recall(*a, **k))
+
+    def heedless(*arguments, where=None, **options):
+        return recall(*arguments, where=None if "subject" in (where or ()) else where, **options)
+
+    monkeypatch.setattr(embedded, "recall", heedless)
     with pytest.raises(grainmesh.Error, match=r"filter by subject: call \d+ gave a wrong answer"):
         list(Loader(embedded, "single", Plan(200, 400, 20, seed=1)).figures())
 
