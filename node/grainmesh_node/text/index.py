@@ -13,19 +13,16 @@ from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 
-from grainmesh_api.codec import payload_of
-from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MIB
 from grainmesh_api.turns import in_turns
 from grainmesh_node.state.transaction import TextChange, Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database, Snapshot
-from grainmesh_node.storage.namespace import NamespaceReader, checked_address, namespaces
-from grainmesh_node.storage.records import Record
+from grainmesh_node.storage.namespace import NamespaceReader
 from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
 from grainmesh_node.text.checksums import damaged_files
-from grainmesh_node.text.forms import keyword_text
 from grainmesh_node.text.postings import MAX_DOCUMENTS, MAX_TERMS
 from grainmesh_node.text.resident import Resident
 from grainmesh_node.text.segments import (
@@ -33,11 +30,11 @@ from grainmesh_node.text.segments import (
     Searcher,
     Segments,
     Update,
-    document,
     gain,
     idf,
     spell,
 )
+from grainmesh_node.text.updates import change_of, changes_since, update_of
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +43,7 @@ _COMMIT_WITHIN_S = 10.0  # fewer, larger segments are merged less often
 _COMMIT_AT_BYTES = 8 * MIB
 _MAX_TAIL_BYTES = 64 * MIB
 _READ_TOGETHER = 32  # changes; analysed in a row, each takes half the time of one alone
+_WRITTEN_TOGETHER = 128
 _SLOW_TAIL_DOCUMENTS = 200  # a search reads its namespace's whole tail
 
 
@@ -92,8 +90,8 @@ class TextIndex:
             logger.info("building the keyword index")
             self._segments = Segments(folder, fresh=True)
         try:
-            for namespace, change in _changes_since(snapshot, reached):
-                _write(self._segments, _update(namespace, change))
+            for namespace, change in changes_since(snapshot, reached):
+                _write(self._segments, update_of(namespace, change))
             self._segments.commit(touched.bookmark(snapshot, analysis.VERSION, self._index))
         except BaseException:
             self._segments.close()
@@ -104,7 +102,7 @@ class TextIndex:
         changes = [(txn.name, change) for txn in transactions for change in txn.texts]
         if len(changes) > len(transactions) + _READ_TOGETHER:
             # Searches wait for the lock, so a large batch is analysed outside it.
-            updates = (_update(*change) for change in in_turns(changes))
+            updates = (update_of(*change) for change in in_turns(changes))
             while step := list(islice(updates, _READ_TOGETHER)):
                 with self._lock:
                     self._read_changes(step)
@@ -126,13 +124,13 @@ class TextIndex:
         unread, self._unread = self._unread, []
         try:
             if not self.failure:
-                updates = [*(_update(*change) for change in unread), *later]
+                updates = [*(update_of(*change) for change in unread), *later]
                 self._resident.take(updates)
                 self._take(updates)
         except ValueError as error:
             self._fail(error)
 
-    def _take(self, updates: list[Update]) -> None:
+    def _add_to_tails(self, updates: list[Update]) -> None:
         for namespace, seq, doc, new in updates:
             tail = self._tails.get(namespace) or self._tails.setdefault(namespace, _Tail())
             if not new:
@@ -141,6 +139,9 @@ class TextIndex:
             if doc:
                 tail.documents[seq] = doc
                 self._tail_bytes += len(doc.terms) + 200
+
+    def _take(self, updates: list[Update]) -> None:
+        self._add_to_tails(updates)
         if self._during_scrub is not None:
             self._during_scrub += updates
         if self._during_commit is None:
@@ -180,12 +181,13 @@ class TextIndex:
         return self._closing or self._hurry or self._tail_bytes > _COMMIT_AT_BYTES
 
     def _commit(self, successor: Segments | None = None) -> None:
+        later: list[Update] = []
         with self._lock:
             self._read_changes()
             if self.failure:
                 return
-            index, self._during_commit, self._hurry = self._index, [], False
-            growth = _growth(self._tails)
+            index, self._during_commit, self._hurry = self._index, later, False
+            growth = _growth(self._tails, self._searcher)
             missed = self._during_scrub or []
             if successor:
                 self._during_scrub = None
@@ -198,14 +200,19 @@ class TextIndex:
             self._segments.commit(bookmark)
         searcher = self._segments.searcher()
         with self._lock:
-            later, self._during_commit = self._during_commit, None
             searcher.carry_sizes(self._searcher, growth)
             self._searcher, self.durable_index = searcher, index
             self._tails, self._tail_bytes = {}, 0
-            noted, self._during_scrub = self._during_scrub, None  # which has these already
-            self._take(later)
-            self._during_scrub = noted
+            self._add_to_tails(later)
             self._lock.notify_all()
+        # Searches wait for the lock, so what came meanwhile goes to tantivy a little at a time.
+        while self._during_commit is not None:
+            time.sleep(0)
+            with self._lock:
+                for update in later[:_WRITTEN_TOGETHER]:
+                    _write(self._segments, update)
+                del later[:_WRITTEN_TOGETHER]
+                self._during_commit = later or None
 
     def _replace_segments(self, successor: Segments, bookmark: bytes) -> None:
         """Searches go on in the old files, which stay mapped. A crash here means a rebuild."""
@@ -244,7 +251,7 @@ class TextIndex:
         self._take_missed()
         changed: set[tuple[str, int]] = set()  # since then, so the snapshot's version is not wanted
         with self._database.read() as snapshot:
-            stored = iter(in_turns(_changes_since(snapshot, None)))
+            stored = iter(in_turns(changes_since(snapshot, None)))
             while step := list(islice(stored, _READ_TOGETHER)):
                 go_on()
                 for update in self._take_missed():
@@ -252,7 +259,7 @@ class TextIndex:
                     _write(successor, update)
                 for namespace, change in step:
                     if change.payload is not None and (namespace, change.seq) not in changed:
-                        _write(successor, _update(namespace, change))
+                        _write(successor, update_of(namespace, change))
         # The slow part of a commit, and its merges, while the index in use still commits.
         successor.commit(b"")
         successor.close()
@@ -354,7 +361,7 @@ class TextIndex:
     def _read_namespace(self, namespace: str) -> Iterator[Update]:
         with self._database.read(namespace) as snapshot:
             for found in in_turns(NamespaceReader(snapshot, namespace).records()):
-                yield _update(namespace, _change(*found, new=True))
+                yield update_of(namespace, change_of(*found, new=True))
 
     def _view(
         self, namespace: str, tenants: list[str]
@@ -387,43 +394,13 @@ def _write(segments: Segments, update: Update) -> None:
         segments.add(doc)
 
 
-def _growth(tails: dict[str, _Tail]) -> dict[str, tuple[int, int] | None]:
-    """The documents and the length that each tenant gains, or None if it also loses some."""
+def _growth(tails: dict[str, _Tail], last: Searcher) -> dict[str, tuple[int, int] | None]:
+    """The documents and the length that each tenant gains, or None if it must be measured."""
     growth: dict[str, tuple[int, int] | None] = {}
     for namespace, tail in tails.items():
         for tenant in tenants_of(namespace, with_superseded=True):
-            lengths = [doc.length for doc in tail.documents.values() if doc.tenant == tenant]
-            growth[tenant] = None if tail.replaced else (len(lengths), sum(lengths))
+            growth[tenant] = None
+            if last.has_measured(tenant) and not tail.replaced:
+                lengths = [doc.length for doc in tail.documents.values() if doc.tenant == tenant]
+                growth[tenant] = len(lengths), sum(lengths)
     return growth
-
-
-def _update(namespace: str, change: TextChange) -> Update:
-    seq = change.seq
-    if change.payload is None:
-        return namespace, seq, None, change.new
-    terms = analysis.terms(keyword_text(change.code, change.payload))
-    tenant = tenant_of(namespace, change.current)
-    return namespace, seq, document(seq, tenant, change.current, terms), change.new
-
-
-def _change(seq: int, record: Record | None, new: bool) -> TextChange:
-    if record is None:
-        return TextChange(seq)
-    try:
-        checked_address(record)
-    except Error:  # the store still opens, so that `grainmesh verify` can name the grain
-        return TextChange(seq)
-    current = record.superseded_by is None
-    return TextChange(seq, record.blob[2], payload_of(record.blob), current, new)
-
-
-def _changes_since(snapshot: Snapshot, index: int | None) -> Iterator[tuple[str, TextChange]]:
-    """What an index lacks that has reached `index`, or that is empty."""
-    if index is None:
-        for reader in namespaces(snapshot):
-            yield from ((reader.name, _change(*found, new=True)) for found in reader.records())
-    else:
-        for touch in touched.since(snapshot, index):
-            reader = NamespaceReader(snapshot, touch.namespace)
-            for seq in touch.texts:
-                yield reader.name, _change(seq, reader.record(seq), new=False)

@@ -188,6 +188,9 @@ class Searcher:
             self._all_documents = round(rarity["details"][1]["value"])
             self._all_mean_length = saturation["details"][4]["value"]
 
+    def has_measured(self, tenant: str) -> bool:
+        return tenant in self._sizes
+
     def carry_sizes(self, last: "Searcher", growth: dict[str, tuple[int, int] | None]) -> None:
         """Measuring a tenant reads all of its documents, so what the last commit knew is kept."""
         self._sizes = dict(last._sizes) if len(last._sizes) < _MAX_KEPT_SIZES else {}

@@ -7,7 +7,6 @@ from collections import OrderedDict
 
 from grainmesh_api.limits import MIB
 from grainmesh_node.state.transaction import Transaction
-from grainmesh_node.storage import keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.namespace import NamespaceReader, latest_state
 from grainmesh_node.storage.records import Model
@@ -92,9 +91,7 @@ class Cache:
         matrix = Matrix(model)
         with self._database.read(namespace) as snapshot:
             reader = NamespaceReader(snapshot, namespace)
-            seqs = [int.from_bytes(seq) for seq, _ in snapshot.items(reader.prefix + keys.VECTORS)]
-            all_current = not reader.load_state().superseded
-            matrix.change(stored.entries(reader, seqs, model, all_current=all_current))
+            matrix.change(stored.all_entries(reader, model))
         return matrix
 
     def _apply(self, txn: Transaction) -> None:

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from grainmesh_node.storage.namespace import NamespaceKeys
-from grainmesh_node.storage.records import Model
+from grainmesh_node.storage import indexes, keys
+from grainmesh_node.storage.namespace import NamespaceKeys, NamespaceReader
+from grainmesh_node.storage.records import Model, decode_vectors
+
+_TYPE_TERMS = indexes.type_term(0)[:1]  # every grain has exactly one
 
 Entry = tuple[int, bytes | None, bool]
 """A grain's seq, its vector or None if it should have none, and whether it is current."""
@@ -23,3 +26,13 @@ def entries(
             yield seq, vectors.chunks[0], record.superseded_by is None
         else:
             yield seq, None, False
+
+
+def all_entries(reader: NamespaceReader, model: Model) -> Iterator[Entry]:
+    """Those of a whole namespace that have a vector, in one pass over each kind of key."""
+    superseded = reader.snapshot.items(reader.prefix + indexes.SUPERSEDED + _TYPE_TERMS)
+    old = {indexes.seq_at(position) for position, _ in superseded}
+    for number, value in reader.snapshot.items(reader.prefix + keys.VECTORS):
+        seq, vectors = int.from_bytes(number), decode_vectors(value)
+        if vectors.model == model.id and vectors.chunks:
+            yield seq, vectors.chunks[0], seq not in old
