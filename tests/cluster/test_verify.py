@@ -8,7 +8,7 @@ from grainmesh_api import merging
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_node.state.transaction import TextChange
 from grainmesh_node.storage import keys, records
-from grainmesh_node.text.index import _update
+from grainmesh_node.text.updates import update_of
 from grainmesh_router.standalone import serve
 from tests.support.cluster_load import note
 from tests.support.nodes import opened, rows
@@ -40,7 +40,7 @@ def break_journal(node, name):
 
 
 def let_index_drift(node, name):
-    node.views.texts._take([_update(name, TextChange(1))])
+    node.views.texts._take([update_of(name, TextChange(1))])
 
 
 def diverge(node, name):
