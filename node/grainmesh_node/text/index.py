@@ -19,7 +19,7 @@ from grainmesh_api.turns import in_turns
 from grainmesh_node.state.transaction import TextChange, Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database, Snapshot
-from grainmesh_node.storage.namespace import NamespaceReader
+from grainmesh_node.storage.namespace import NamespaceReader, checked_address
 from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
 from grainmesh_node.text.checksums import damaged_files
@@ -361,6 +361,8 @@ class TextIndex:
     def _read_namespace(self, namespace: str) -> Iterator[Update]:
         with self._database.read(namespace) as snapshot:
             for found in in_turns(NamespaceReader(snapshot, namespace).records()):
+                # Left out, a damaged grain would go missing unnoticed. This ends the load instead.
+                checked_address(found[1])
                 yield update_of(namespace, change_of(*found, new=True))
 
     def _view(

@@ -75,7 +75,7 @@ class Resident:
                     postings.searched_at = time.monotonic()
                     self._held[namespace] = postings
                     self._size_bytes += postings.size_bytes
-                elif self._loading:  # its old versions make it too large
+                elif self._loading:  # its old versions make it too large, or a grain is damaged
                     self._misses[namespace] = -_SEARCHES_TO_RETRY
                 self._asked.discard(namespace)
                 self._loading = None
