@@ -37,9 +37,21 @@ NOW = "now"
 """The cursor that stands for a namespace's latest change."""
 
 
-class Hit(NamedTuple):
+class _Scored(NamedTuple):
     grain: Grain
     score: float
+
+
+class Hit(_Scored):
+    """One result of a recall. It unpacks as `grain, score`; the rest are attributes."""
+
+    explanation: dict[str, float] | None = None
+    """With `explain=True`, the parts that add up to the score, by name."""
+
+    def with_grain(self, grain: Grain) -> "Hit":
+        hit = Hit(grain, self.score)
+        vars(hit).update(vars(self))
+        return hit
 
 
 def rank(score: float, created_ms: int, namespace: str) -> tuple[float, int, str]:
@@ -215,6 +227,7 @@ class Recall(Read[Hits]):
     mode: Mode
     vector: bytes | None
     namespaces: list[str] = []  # if any, these are searched in place of `namespace`
+    explain: bool = False
 
 
 class Changes(Read[Page[Change]]):

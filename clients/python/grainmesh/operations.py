@@ -199,11 +199,13 @@ def recall(
     consistency: Consistency = "linearizable",
     namespace: str = DEFAULT_NAMESPACE,
     namespaces: Collection[str] | None = None,
+    explain: bool = False,
 ) -> Steps[Hits]:
     """The k grains that best match a query or a vector; with neither, the newest.
 
     `where` is exact in every mode, as in `{"subject": "john", "importance": {"gt": 0.5}}`.
     With `namespaces`, those are searched as one; the call fails if any is out of reach.
+    With `explain`, each hit's `explanation` has the parts that add up to its score.
     """
     namespace = check_namespace(namespace)
     hits: Hits = yield calls.Recall(
@@ -214,6 +216,7 @@ def recall(
         mode if mode == "hybrid" else calls.check_choice(mode, Mode, "mode"),
         pack_vector(vector),
         [] if namespaces is None else calls.check_namespaces(namespace, namespaces),
+        explain=bool(explain),
         local=_is_local(consistency),
     )
     if hits and (namespaces or not hits[-1].grain.blob):
@@ -230,7 +233,7 @@ def _fill_in(hits: Hits, consistency: Consistency) -> Steps[None]:
         hashes = [grain.hash for grain in wanted]
         found = yield from get_many(hashes, consistency=consistency, namespace=name)
         read.update(zip(wanted, found, strict=True))
-    hits[:] = [calls.Hit(whole, score) for g, score in hits if (whole := read.get(g, g))]
+    hits[:] = [hit.with_grain(whole) for hit in hits if (whole := read.get(hit.grain, hit.grain))]
 
 
 def watch(

@@ -2,12 +2,12 @@
 
 from operator import itemgetter
 
-Ranking = list[tuple[int, float]]  # (seq, score), best first
+from grainmesh_node.query.scoring import Ranking, Relevance
 
 KEYWORD_WEIGHT, VECTOR_WEIGHT = 0.5, 0.5
 
 
-def fuse(keyword: Ranking, full_match: float, vector: Ranking, depth: int) -> Ranking:
+def fuse(keyword: Ranking, full_match: float, vector: Ranking, depth: int) -> Relevance:
     """Adds the cosine to the keyword score as a share of `full_match`, that of a typical grain
     with every term. Neither depends on the other hits, so namespaces can be ranked together.
 
@@ -23,4 +23,14 @@ def fuse(keyword: Ranking, full_match: float, vector: Ranking, depth: int) -> Ra
     }
     for seq, cosine in cosines.items():
         fused[seq] = keyword_scale * keyword_floor + VECTOR_WEIGHT * cosine
-    return sorted(fused.items(), key=itemgetter(1, 0), reverse=True)
+
+    def parts(seq: int) -> dict[str, float]:
+        by_vector = VECTOR_WEIGHT * dict(vector).get(seq, vector_floor)
+        return {"keyword": fused[seq] - by_vector, "vector": by_vector}
+
+    complete = len(keyword) < depth and len(vector) < depth
+    return Relevance(sorted(fused.items(), key=itemgetter(1, 0), reverse=True), parts, complete)
+
+
+def alone(name: str, ranking: Ranking, depth: int) -> Relevance:
+    return Relevance(ranking, lambda seq: {name: dict(ranking)[seq]}, len(ranking) < depth)

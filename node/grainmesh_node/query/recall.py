@@ -12,9 +12,10 @@ from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
-from grainmesh_node.query import newest
-from grainmesh_node.query.fusion import Ranking, fuse
+from grainmesh_node.query import newest, scoring
+from grainmesh_node.query.fusion import alone, fuse
 from grainmesh_node.query.plan import Plan, plan_of
+from grainmesh_node.query.scoring import Ranking, Relevance, Weigher
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.state.transaction import check_dimensions
 from grainmesh_node.storage import indexes
@@ -63,10 +64,10 @@ class Recaller:
             if call.query and call.mode != "vector":
                 terms = analysis.query_terms(call.query)
         if not call.namespaces:
-            return self._in_namespace(namespace, plan, terms, vector, call.k)
+            return self._in_namespace(namespace, plan, terms, vector, call)
         hits = Hits()
         for namespace in call.namespaces:
-            found = self._in_namespace(namespace, plan, terms, vector, call.k)
+            found = self._in_namespace(namespace, plan, terms, vector, call)
             hits += found
             hits.pending += found.pending
             if len(call.namespaces) > 1:
@@ -75,18 +76,25 @@ class Recaller:
         return hits
 
     def _in_namespace(
-        self, namespace: str, plan: Plan, terms: list[str] | None, vector: bytes | None, k: int
+        self,
+        namespace: str,
+        plan: Plan,
+        terms: list[str] | None,
+        vector: bytes | None,
+        call: calls.Recall,
     ) -> Hits:
         if vector is None and terms is None:
-            hits, state = newest.read(self._database, namespace, plan, k)
+            hits, state = newest.read(self._database, namespace, plan, call.k)
+            for hit in hits if call.explain else ():
+                hit.explanation = {}
         else:
-            hits, state = self._search(namespace, plan, terms or [], vector, k)
+            hits, state = self._search(namespace, plan, terms or [], vector, call)
         if self._embedding:
             hits.pending = state.pending(self._machine.model)
         return hits
 
     def _search(
-        self, namespace: str, plan: Plan, terms: list[str], vector: bytes | None, k: int
+        self, namespace: str, plan: Plan, terms: list[str], vector: bytes | None, call: calls.Recall
     ) -> tuple[Hits, NamespaceState]:
         """The search indexes may be newer than the snapshot. If they have dropped a forgotten grain
         meanwhile, the hits are of no one state, so it searches again: at last with writes held up.
@@ -96,7 +104,7 @@ class Recaller:
             with hold, self._database.read(namespace, scans=plan.narrows) as snapshot:
                 reader = NamespaceReader(snapshot, namespace)
                 state = reader.load_state()
-                hits = self._best(reader, state, plan, terms, vector, k)
+                hits = self._best(reader, state, plan, terms, vector, call)
             if self._latest(reader, state).forgotten == state.forgotten:
                 break
         return hits, state
@@ -138,19 +146,28 @@ class Recaller:
         plan: Plan,
         terms: list[str],
         vector: bytes | None,
-        k: int,
+        call: calls.Recall,
     ) -> Hits:
         """Digs deeper into the rankings until k grains pass the filter.
 
         Meanwhile it lists what the filter's indexes allow. If that list ends first, the search is
         confined to it, so a call costs about as much as the cheaper of the two ways.
         """
-        with_superseded = plan.with_superseded
-        depth = max(k, _MIN_FUSION_DEPTH) if terms and vector else k
+        with_superseded, k = plan.with_superseded, call.k
+        weigher = self._weigher(reader, state, plan)
+        depth = k + scoring.SPARE_CANDIDATES if weigher else k
+        depth = max(depth, _MIN_FUSION_DEPTH) if terms and vector else depth
         listing = plan.positions(reader, depth) if plan.narrows else None
         listed: set[int] = set()
         among: set[int] | None = None
         tested: dict[int, Grain | None] = {}
+
+        def admitted(seq: int) -> Grain | None:
+            if seq not in tested:
+                grain = reader.grain_at(seq)
+                tested[seq] = grain if grain and plan.admits(grain) else None
+            return tested[seq]
+
         while True:
             if listing:
                 room = depth * _CANDIDATES_A_HIT - len(listed)
@@ -159,27 +176,23 @@ class Recaller:
                     among, listing = listed, None
             if among is not None and not among:
                 return Hits()
-            ranking, complete = self._rank(
-                reader.name, state, terms, vector, depth, among, with_superseded
-            )
+            relevance = self._rank(reader.name, state, terms, vector, depth, among, with_superseded)
             # The indexes may be newer than the snapshot, and have filed a grain as superseded
             # whose successor the snapshot lacks. Looking among those too finds it again.
             latest = self._latest(reader, state)
             if latest.supersessions != state.supersessions and not with_superseded:
                 with_superseded = True
                 continue
-            hits = Hits()
-            for seq, score in ranking:
-                if seq not in tested:
-                    grain = reader.grain_at(seq)
-                    tested[seq] = grain if grain and plan.admits(grain) else None
-                if grain := tested[seq]:
-                    hits.append(tuple.__new__(Hit, (grain, score)))
-                    if len(hits) == k:
-                        return hits
-            if complete:
+            hits = scoring.best(relevance, admitted, k, weigher, call.explain)
+            if len(hits) == k or relevance.complete:
                 return hits
             depth *= _DEEPEN_BY
+
+    def _weigher(
+        self, reader: NamespaceReader, state: NamespaceState, plan: Plan
+    ) -> Weigher | None:
+        """None if every grain of the namespace counts the same."""
+        return None
 
     def _rank(
         self,
@@ -190,8 +203,7 @@ class Recaller:
         depth: int,
         among: Collection[int] | None,
         with_superseded: bool,
-    ) -> tuple[Ranking, bool]:
-        """The ranking, and whether a deeper one would add nothing."""
+    ) -> Relevance:
         by_keyword: Ranking = []
         by_vector: Ranking = []
         full_match = 0.0
@@ -209,7 +221,6 @@ class Recaller:
             by_vector = self._vectors.search(
                 namespace, model, vector, depth, among, with_superseded=with_superseded
             )
-        complete = len(by_keyword) < depth and len(by_vector) < depth
         if terms and vector:
-            return fuse(by_keyword, full_match, by_vector, depth), complete
-        return by_keyword or by_vector, complete
+            return fuse(by_keyword, full_match, by_vector, depth)
+        return alone("keyword", by_keyword, depth) if terms else alone("vector", by_vector, depth)

@@ -167,6 +167,7 @@ def _recall(request: pb.RecallRequest) -> calls.Recall:
         _MODES[request.mode],
         messages.read_vector(request.vector),
         calls.check_namespaces(request.namespace, request.namespaces) if request.namespaces else [],
+        explain=request.explain,
         **_reading(request),
     )
 
@@ -174,8 +175,11 @@ def _recall(request: pb.RecallRequest) -> calls.Recall:
 def _recall_reply(request: pb.RecallRequest, hits: calls.Hits) -> Message:
     reply = pb.RecallResponse(pending=hits.pending)
     room_bytes, view = _room_bytes(request), request.view
-    for rank, (grain, score) in enumerate(hits):
-        hit = reply.hits.add(score=score)
+    for rank, found in enumerate(hits):
+        grain, hit = found.grain, reply.hits.add(score=found.score)
+        if found.explanation:
+            for name, value in found.explanation.items():
+                hit.explanation.add(name=name, value=value)
         if request.namespaces:
             hit.namespace, hit.created_ms = (
                 grain.namespace,

@@ -982,6 +982,7 @@ class RecallRequest(_message.Message):
     VIEW_FIELD_NUMBER: _builtins.int
     CONSISTENCY_FIELD_NUMBER: _builtins.int
     NAMESPACES_FIELD_NUMBER: _builtins.int
+    EXPLAIN_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     query: _builtins.str
@@ -994,6 +995,8 @@ class RecallRequest(_message.Message):
     """The form of the reply."""
     consistency: Global___Consistency.ValueType
     """How current the answer must be."""
+    explain: _builtins.bool
+    """Whether each hit should come with the parts of its score."""
     @_builtins.property
     def selection(self) -> Global___Selection:
         """Which grains may be returned."""
@@ -1020,14 +1023,41 @@ class RecallRequest(_message.Message):
         view: Global___View.ValueType = ...,
         consistency: Global___Consistency.ValueType = ...,
         namespaces: _abc.Iterable[_builtins.str] | None = ...,
+        explain: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "k", b"k", "mode", b"mode", "namespace", b"namespace", "namespaces", b"namespaces", "query", b"query", "selection", b"selection", "vector", b"vector", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consistency", b"consistency", "explain", b"explain", "k", b"k", "mode", b"mode", "namespace", b"namespace", "namespaces", b"namespaces", "query", b"query", "selection", b"selection", "vector", b"vector", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecallRequest: _TypeAlias = RecallRequest  # noqa: Y015
+
+@_typing.final
+class ScorePart(_message.Message):
+    """What one signal adds to the score of a hit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The signal, such as keyword or vector."""
+    value: _builtins.float
+    """What it adds. Below 0 if it lowers the score."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScorePart: _TypeAlias = ScorePart  # noqa: Y015
 
 @_typing.final
 class Hit(_message.Message):
@@ -1039,6 +1069,7 @@ class Hit(_message.Message):
     SCORE_FIELD_NUMBER: _builtins.int
     NAMESPACE_FIELD_NUMBER: _builtins.int
     CREATED_MS_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """Higher is better. Scores of different queries are not comparable."""
     namespace: _builtins.str
@@ -1049,6 +1080,10 @@ class Hit(_message.Message):
     def grain(self) -> Global___StoredGrain:
         """The grain. Once the reply is full, it has a hash and no content: read that with GetMany."""
 
+    @_builtins.property
+    def explanation(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScorePart]:
+        """If the request asked for it, the parts that add up to the score."""
+
     def __init__(
         self,
         *,
@@ -1056,10 +1091,11 @@ class Hit(_message.Message):
         score: _builtins.float = ...,
         namespace: _builtins.str = ...,
         created_ms: _builtins.int = ...,
+        explanation: _abc.Iterable[Global___ScorePart] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["grain", b"grain"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_ms", b"created_ms", "grain", b"grain", "namespace", b"namespace", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_ms", b"created_ms", "explanation", b"explanation", "grain", b"grain", "namespace", b"namespace", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

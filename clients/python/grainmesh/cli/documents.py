@@ -21,7 +21,10 @@ def of_grain(grain: "Grain") -> dict[str, Any]:
 
 
 def of_hit(hit: "Hit") -> dict[str, Any]:
-    return {"score": hit.score, "grain": of_grain(hit.grain)}
+    document = {"score": hit.score, "grain": of_grain(hit.grain)}
+    if hit.explanation is not None:
+        document["explanation"] = hit.explanation
+    return document
 
 
 def of_namespace(namespace: "Namespace") -> dict[str, Any]:

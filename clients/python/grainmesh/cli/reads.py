@@ -48,6 +48,7 @@ def get(store: Store, address: str, namespace: str, as_json: bool) -> None:
 @click.option("--where", metavar="JSON", help='A filter, such as {"importance": {"gt": 0.5}}.')
 @click.option("--vector", metavar="JSON", help="Search with this vector, a list of numbers.")
 @click.option("--include-superseded", is_flag=True, help="Search earlier versions too.")
+@click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @json_option
 def recall(
     store: Store,
@@ -60,6 +61,7 @@ def recall(
     where: str | None,
     vector: str | None,
     include_superseded: bool,
+    explain: bool,
     as_json: bool,
 ) -> None:
     """Find the grains that best match QUERY, or the newest."""
@@ -80,6 +82,7 @@ def recall(
             include_superseded=include_superseded,
             namespace="default" if also else namespace,
             namespaces=[namespace, *also] if also else None,
+            explain=explain,
         )
     if as_json:
         print_json([documents.of_hit(hit) for hit in hits])

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from grainmesh.cli.text import visible
 from grainmesh.cli.times import time_text
-from grainmesh_api.calls import Hits, Namespace
+from grainmesh_api.calls import Hit, Hits, Namespace
 from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.grain import Grain
 from grainmesh_api.schema import TIME_FIELDS, type_of
@@ -32,6 +32,7 @@ class Summary(NamedTuple):
     said: str
     fields: dict[str, Any]
     address: str
+    remark: str = ""
 
     def lines(self) -> Text:
         rest = "  ".join(
@@ -39,7 +40,7 @@ class Summary(NamedTuple):
             for name, value in self.fields.items()
         )
         said = _clipped(self.said, _HEADLINE_CHARACTERS)
-        parts = [(said, "bold"), (rest, ""), (self.address, "dim")]
+        parts = [(said, "bold"), (rest, ""), (self.remark, "italic"), (self.address, "dim")]
         return Text("\n").join(Text(text, style) for text, style in parts if text)
 
 
@@ -81,7 +82,17 @@ def show_rows(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def show_hits(hits: Hits, *, scored: bool) -> None:
     labels = (f"{hit.score:.4g}" if scored else str(rank) for rank, hit in enumerate(hits, 1))
-    show_grains("score" if scored else "newest", zip(labels, (h.grain for h in hits), strict=True))
+    rows = zip(labels, hits, strict=True)
+    entries = ((_label(label, hit.grain), _explained(hit)) for label, hit in rows)
+    show_summaries(("score" if scored else "newest", "grain"), entries)
+
+
+def _explained(hit: Hit) -> Summary:
+    summary = _summary(hit.grain)
+    if not hit.explanation:
+        return summary
+    parts = " ".join(f"{name} {value:+.4g}" for name, value in hit.explanation.items())
+    return summary._replace(remark=parts)
 
 
 def show_history(versions: Sequence[Grain]) -> None:

@@ -117,6 +117,7 @@ def _recall(call: calls.Recall) -> Encoded:
         k=call.k,
         mode=_MODES[call.mode],
         namespaces=call.namespaces,
+        explain=call.explain,
         view=pb.VIEW_BLOB,
     )
     messages.write_vector(request, call.vector)
@@ -128,6 +129,9 @@ def _recall(call: calls.Recall) -> Encoded:
             Hit(messages.read_stored(hit.grain, hit.namespace or call.namespace), hit.score)
             for hit in reply.hits
         )
+        if call.explain:
+            for hit, sent in zip(hits, reply.hits, strict=True):
+                hit.explanation = {part.name: part.value for part in sent.explanation}
         hits.pending = reply.pending
         return hits
 
