@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pb2 as _descriptor_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf.internal import extension_dict as _extension_dict
 import builtins as _builtins
 import sys
@@ -19,6 +20,38 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Scope:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ScopeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Scope.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SCOPE_UNSPECIFIED: _Scope.ValueType  # 0
+    """The request's `namespace` (field 1), or each of its `namespaces` (field 14)."""
+    SCOPE_STORE: _Scope.ValueType  # 1
+    """Every namespace."""
+    SCOPE_OWN: _Scope.ValueType  # 2
+    """Nowhere in particular. The method shows only what the token reaches."""
+    SCOPE_PARTS: _Scope.ValueType  # 3
+    """The request carries other calls, and each is checked by itself."""
+    SCOPE_CLUSTER: _Scope.ValueType  # 4
+    """A node serves it only to the cluster's certificate. Elsewhere it is as SCOPE_STORE."""
+
+class Scope(_Scope, metaclass=_ScopeEnumTypeWrapper):
+    """Where a token must reach for a method."""
+
+SCOPE_UNSPECIFIED: Scope.ValueType  # 0
+"""The request's `namespace` (field 1), or each of its `namespaces` (field 14)."""
+SCOPE_STORE: Scope.ValueType  # 1
+"""Every namespace."""
+SCOPE_OWN: Scope.ValueType  # 2
+"""Nowhere in particular. The method shows only what the token reaches."""
+SCOPE_PARTS: Scope.ValueType  # 3
+"""The request carries other calls, and each is checked by itself."""
+SCOPE_CLUSTER: Scope.ValueType  # 4
+"""A node serves it only to the cluster's certificate. Elsewhere it is as SCOPE_STORE."""
+Global___Scope: _TypeAlias = Scope  # noqa: Y015
 
 @_typing.final
 class FieldRule(_message.Message):
@@ -163,8 +196,45 @@ class TypeRule(_message.Message):
 
 Global___TypeRule: _TypeAlias = TypeRule  # noqa: Y015
 
+@_typing.final
+class Needs(_message.Message):
+    """What a caller must have, once a store has tokens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERBS_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    ANY_OF_FIELD_NUMBER: _builtins.int
+    scope: Global___Scope.ValueType
+    """Where."""
+    @_builtins.property
+    def verbs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """All of these: read, write, vote, erase, admin or import."""
+
+    @_builtins.property
+    def any_of(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """At least one of these verbs."""
+
+    def __init__(
+        self,
+        *,
+        verbs: _abc.Iterable[_builtins.str] | None = ...,
+        scope: Global___Scope.ValueType = ...,
+        any_of: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_of", b"any_of", "scope", b"scope", "verbs", b"verbs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Needs: _TypeAlias = Needs  # noqa: Y015
+
+NEEDS_FIELD_NUMBER: _builtins.int
 RULE_FIELD_NUMBER: _builtins.int
 GRAIN_TYPE_FIELD_NUMBER: _builtins.int
+needs: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Needs]
+"""What the method needs. One without this option is refused."""
 rule: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, Global___FieldRule]
 """The rule of a grain field."""
 grain_type: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MessageOptions, Global___TypeRule]
