@@ -10,7 +10,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from grainmesh_api import channel, deadlines, limits, messages, status
+from grainmesh_api import callers, channel, deadlines, limits, messages, status
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Error, InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.v1 import service_pb2 as pb
@@ -66,6 +66,10 @@ def _abort(context: grpc.ServicerContext, method: str, error: Exception) -> NoRe
     context.abort(code, message)
 
 
+def _credentials(context: grpc.ServicerContext) -> callers.Credentials:
+    return callers.Credentials(callers.secret_in(context.invocation_metadata()))
+
+
 def _unary(invoke: Invoke, method: str, room: _Room) -> Any:
     def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
         try:
@@ -74,6 +78,7 @@ def _unary(invoke: Invoke, method: str, room: _Room) -> Any:
                 # Stopping a little early lets the caller hear why, instead of only timing out.
                 left_s = context.time_remaining()
                 deadlines.start(left_s - min(left_s / 8, _MAX_MARGIN_S))
+                callers.presented.set(_credentials(context))
                 return invoke(method, request)
             finally:
                 room.leave(ticket)
@@ -89,6 +94,7 @@ def _streaming(stream: Stream, method: str, room: _Room) -> Any:
             ticket = room.enter()
             try:
                 deadlines.start(math.inf)
+                callers.presented.set(_credentials(context))
                 for reply in stream(request):
                     if not context.is_active():
                         return
