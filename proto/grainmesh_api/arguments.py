@@ -56,6 +56,15 @@ def _time(given: object) -> Any:
     return between(0, LATEST_MS)(epoch_ms(given) if isinstance(given, datetime | str) else given)
 
 
+def _instant(given: object) -> Any:
+    """Validity may lie before 1970, so this takes any time of the years 1 to 9999."""
+    if isinstance(given, datetime | str):
+        given = epoch_ms(given)
+    if type(given) is not int:
+        raise wrong_kind("a time: whole epoch milliseconds, ISO 8601 text or a datetime", given)
+    return between(-62_135_596_800_000, 253_402_300_799_999)(given)
+
+
 def _fields(given: object) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise wrong_kind("a map of fields", given)
@@ -71,6 +80,7 @@ Speaker = Annotated[str, text_of(limits.MAX_NAME_BYTES, required=False)]  # empt
 Text = Annotated[str, text_of(limits.MAX_TEXT_BYTES)]
 Reason = Annotated[str, _reason]
 Time = Annotated[int, _time]
+Instant = Annotated[int, _instant]
 Fields = Annotated[dict[str, Any], _fields]
 
 
@@ -83,6 +93,10 @@ def _field(name: str, check: Check, given: object) -> Any:
 
 def check_identity(given: object, field: str) -> str:
     return str(_field(field, _name, given))
+
+
+def check_time(given: object, field: str) -> int | None:
+    return None if given is None else int(_field(field, _instant, given))
 
 
 def check_justification(given: object) -> str:

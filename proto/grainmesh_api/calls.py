@@ -174,10 +174,19 @@ class Read(NamespaceCall[R], kw_only=True):
     local: bool = False  # without a read barrier
 
 
-class Selection(msgspec.Struct):
+class Selection(msgspec.Struct, omit_defaults=True):
     type: str | None = None
     where: Filter | None = None
     include_superseded: bool = False
+    valid_at: int | None = None
+    known_at: int | None = None
+    include_expired: bool = False
+    include_retracted: bool = False
+
+    @classmethod
+    def everything(cls, type: str | None = None, where: Filter | None = None) -> "Selection":
+        """Every version that matches, whether or not it is superseded, expired or retracted."""
+        return cls(type, where, True, include_expired=True, include_retracted=True)
 
 
 class Add(Write[list[str]]):

@@ -9,6 +9,7 @@ from grainmesh_api.payload import Payload, expand
 from grainmesh_api.schema import type_of
 
 UNVERIFIED = "unverified"
+RETRACTED = "retracted"
 
 _NESTING = frozenset((list, dict))
 
@@ -17,6 +18,8 @@ class Forms(msgspec.Struct, gc=False):
     """What has been made of one blob, for all the copies of its grain. Nobody changes these."""
 
     basis: bytes | None = None  # the address in processing_basis, as a node knows it
+    known_from: int | None = None  # these two likewise, from its record
+    retractions: tuple[int, ...] = ()
     payload: Payload | None = None
     wanted_again: bool = False
     flat_fields: dict[str, Any] | None = None  # only if a shallow copy shares nothing mutable

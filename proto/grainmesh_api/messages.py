@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.wrappers_pb2 import BytesValue
 
 from grainmesh_api import codec, limits, typed
+from grainmesh_api.arguments import check_time
 from grainmesh_api.calls import Selection, Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument
@@ -159,7 +160,15 @@ def read_selection(message: pb.Selection) -> Selection:
         where = _read_filter(message.where, FilterBuilder(), 1) if given else None
     except InvalidArgument as error:
         raise error.within("where") from None
-    return Selection(message.type or None, where, message.include_superseded)
+    return Selection(
+        message.type or None,
+        where,
+        message.include_superseded,
+        check_time(message.valid_at, "valid_at") if message.HasField("valid_at") else None,
+        check_time(message.known_at, "known_at") if message.HasField("known_at") else None,
+        message.include_expired,
+        message.include_retracted,
+    )
 
 
 def _read_filter(message: pb.Filter, builder: FilterBuilder, depth: int) -> Filter:
@@ -177,6 +186,14 @@ def _read_filter(message: pb.Filter, builder: FilterBuilder, depth: int) -> Filt
 def write_selection(message: pb.Selection, selection: Selection) -> None:
     message.type = selection.type or ""
     message.include_superseded = selection.include_superseded
+    if selection.valid_at is not None:
+        message.valid_at = selection.valid_at
+    if selection.known_at is not None:
+        message.known_at = selection.known_at
+    if selection.include_expired:
+        message.include_expired = True
+    if selection.include_retracted:
+        message.include_retracted = True
     if selection.where:
         _write_filter(message.where, selection.where)
 

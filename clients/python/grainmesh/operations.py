@@ -6,12 +6,13 @@
 import inspect
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
 
 from grainmesh_api import calls, codec, limits
-from grainmesh_api.arguments import check_justification
+from grainmesh_api.arguments import check_justification, check_time
 from grainmesh_api.calls import (
     Change,
     ChangeKind,
@@ -40,6 +41,8 @@ from grainmesh_api.values import (
 R = TypeVar("R")
 M = TypeVar("M", bound=Callable[..., Any])
 Steps = Generator[calls.Call[Any], Any, R]
+When = datetime | str | int
+"""A time: a datetime or ISO 8601 text with its zone, or epoch milliseconds."""
 
 _BATCH_KEYS = ("grain_type", "fields", "vector", "namespace")
 _FLUSH_POLL_MS = 500
@@ -181,10 +184,26 @@ def history(
     return (yield from _all_pages(call))
 
 
-def _selection(type: str | None, where: Where | None, include_superseded: bool) -> Selection:
+def selection_of(
+    type: str | None,
+    where: Where | None,
+    include_superseded: bool = False,
+    valid_at: When | None = None,
+    known_at: When | None = None,
+    include_expired: bool = False,
+    include_retracted: bool = False,
+) -> Selection:
     if type is not None and not (isinstance(type, str) and type):
         type_named(type)
-    return Selection(type, parse_where(where), bool(include_superseded))
+    return Selection(
+        type,
+        parse_where(where),
+        bool(include_superseded),
+        None if valid_at is None else check_time(valid_at, "valid_at"),
+        None if known_at is None else check_time(known_at, "known_at"),
+        bool(include_expired),
+        bool(include_retracted),
+    )
 
 
 def recall(
@@ -195,7 +214,11 @@ def recall(
     mode: Mode = "hybrid",
     where: Where | None = None,
     vector: Vector | None = None,
+    valid_at: When | None = None,
+    known_at: When | None = None,
     include_superseded: bool = False,
+    include_expired: bool = False,
+    include_retracted: bool = False,
     consistency: Consistency = "linearizable",
     namespace: str = DEFAULT_NAMESPACE,
     namespaces: Collection[str] | None = None,
@@ -204,6 +227,7 @@ def recall(
     """The k grains that best match a query or a vector; with neither, the newest.
 
     `where` is exact in every mode, as in `{"subject": "john", "importance": {"gt": 0.5}}`.
+    `valid_at` asks what was true at a time, and `known_at` what the store believed then.
     With `namespaces`, those are searched as one; the call fails if any is out of reach.
     With `explain`, each hit's `explanation` has the parts that add up to its score.
     """
@@ -211,7 +235,9 @@ def recall(
     hits: Hits = yield calls.Recall(
         namespace,
         "" if query is None else calls.check_query(query),
-        _selection(type, where, include_superseded),
+        selection_of(
+            type, where, include_superseded, valid_at, known_at, include_expired, include_retracted
+        ),
         limits.check_page(k, "k"),
         mode if mode == "hybrid" else calls.check_choice(mode, Mode, "mode"),
         pack_vector(vector),
@@ -254,7 +280,7 @@ def watch(
         raise wrong_kind("a list", kinds).within("kinds")
     return calls.Changes(
         check_namespace(namespace),
-        _selection(type, where, include_superseded=True),
+        selection_of(type, where),
         [calls.check_choice(kind, ChangeKind, "kinds") for kind in kinds],
         cursor or "",
     )
@@ -265,14 +291,20 @@ def scan(
     type: str | None = None,
     where: Where | None = None,
     page_size: int = 100,
+    valid_at: When | None = None,
+    known_at: When | None = None,
     include_superseded: bool = False,
+    include_expired: bool = False,
+    include_retracted: bool = False,
     consistency: Consistency = "linearizable",
     namespace: str = DEFAULT_NAMESPACE,
 ) -> calls.Call[Page[Grain]]:
     """Iterates over the matching grains, newest first, reading a page at a time."""
     return calls.Scan(
         check_namespace(namespace),
-        _selection(type, where, include_superseded),
+        selection_of(
+            type, where, include_superseded, valid_at, known_at, include_expired, include_retracted
+        ),
         limits.check_page(page_size, "page_size"),
         "",
         local=_is_local(consistency),
@@ -283,12 +315,18 @@ def count(
     *,
     type: str | None = None,
     where: Where | None = None,
+    valid_at: When | None = None,
+    known_at: When | None = None,
     include_superseded: bool = False,
+    include_expired: bool = False,
+    include_retracted: bool = False,
     consistency: Consistency = "linearizable",
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[int]:
-    """How many grains match. Without `where` it reads one counter."""
-    selection = _selection(type, where, include_superseded)
+    """How many grains match. Without `where` or a time, it reads no grain."""
+    selection = selection_of(
+        type, where, include_superseded, valid_at, known_at, include_expired, include_retracted
+    )
     total: int = yield calls.Count(
         check_namespace(namespace), selection, local=_is_local(consistency)
     )

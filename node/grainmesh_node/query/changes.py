@@ -6,8 +6,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import msgspec
-
 from grainmesh_api import calls, limits
 from grainmesh_api.calls import Change, ChangeKind, Page
 from grainmesh_api.errors import InvalidArgument
@@ -60,7 +58,10 @@ def _since(reader: NamespaceReader, after: int) -> Iterator[tuple[int, str, int,
 
 def read(reader: NamespaceReader, call: calls.Changes) -> Page[Change]:
     """The page's token is the cursor to go on from, past any changes that the filter dropped."""
-    plan = Plan(msgspec.structs.replace(call.selection, include_superseded=True))
+    if call.selection.valid_at is not None or call.selection.known_at is not None:
+        cause = "changes have no valid_at or known_at; start from a cursor"
+        raise InvalidArgument(cause, field="selection")
+    plan = Plan(calls.Selection.everything(call.selection.type, call.selection.where))
     filtered = call.selection.type is not None or call.selection.where is not None
     after, reached = _start(reader, call.page_token)
     room_bytes = call.max_reply_bytes
@@ -72,7 +73,7 @@ def read(reader: NamespaceReader, call: calls.Changes) -> Page[Change]:
         if kind and (not call.kinds or kind in call.kinds):
             grain = reader.grain_of(change.address, keep=False)
             # Nothing is left of a forgotten grain to test, so every watcher hears that it is gone.
-            if plan.admits(grain) if grain else kind == "forgotten" or not filtered:
+            if plan.admits(reader, grain) if grain else kind == "forgotten" or not filtered:
                 room_bytes -= len(grain.blob) if grain else 0
                 if room_bytes < 0 and found:
                     break

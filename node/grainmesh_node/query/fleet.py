@@ -58,7 +58,11 @@ def find_actions(reader: NamespaceReader, call: fleet.FindActions) -> Page[Actio
     ]
     filters: list[Filter] = [condition for condition in wanted if condition.value is not None]
     size, after = call.page_size or _PAGE_SIZE, read_token(call.page_token, indexes.POSITION_BYTES)
-    grains = plan_of(Selection("action", Group("all_of", filters))).grains(reader, size + 1, after)
+    # What was done stays on record, whatever became of its grain.
+    every = Selection(
+        "action", Group("all_of", filters), include_expired=True, include_retracted=True
+    )
+    grains = plan_of(every).grains(reader, size + 1, after)
     found = (
         (place, ActionRecord(grain, list(_reasons(reader, grain, call.max_reply_bytes))))
         for place, grain in grains

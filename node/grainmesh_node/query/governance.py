@@ -26,7 +26,6 @@ def check_consent(reader: NamespaceReader, call: governance.CheckConsent) -> str
         if (
             call.scope in fields.listed(shared_payload(consent), "scope")
             and (not purposes or call.purpose in purposes)
-            and consent.verification_status != "retracted"
             and reader.allows(bytes.fromhex(consent.hash), reader.snapshot.now_ms())
         ):
             return consent.hash

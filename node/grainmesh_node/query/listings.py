@@ -13,9 +13,9 @@ from grainmesh_api.grain import Grain
 from grainmesh_api.messages import read_token, write_token
 from grainmesh_api.schema import COMMON, type_of
 from grainmesh_api.slots import first_slot
-from grainmesh_node.query.plan import plan_of
+from grainmesh_node.query.plan import Plan, plan_of
 from grainmesh_node.state import cell_keys
-from grainmesh_node.storage import indexes, keys
+from grainmesh_node.storage import indexes, keys, validity
 from grainmesh_node.storage.database import Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader, is_tombstone, namespaces
@@ -66,21 +66,38 @@ def scan(reader: NamespaceReader, call: calls.Scan) -> Page[Grain]:
 
 
 def count(reader: NamespaceReader, call: calls.Count) -> int:
-    plan = plan_of(call.selection)
-    if call.selection.where is not None:
+    plan, state = plan_of(call.selection), reader.load_state()
+    if call.selection.where is not None or not plan.moment.is_present or state.has_lapses is None:
         return sum(1 for _ in plan.grains(reader, limits.MAX_PAGE_RESULTS))
-    state = reader.load_state()
     tallies = [state.current, state.superseded] if plan.with_superseded else [state.current]
     total = sum(t.get(plan.kind.code, 0) if plan.kind else sum(t.values()) for t in tallies)
-    if not state.has_bases:
+    if not (state.has_lapses or state.has_bases):
         return total
-    hidden = _hidden(reader, plan.with_superseded)
-    return total - sum(not plan.kind or record.blob[2] == plan.kind.code for record in hidden)
+    now_ms = reader.snapshot.now_ms()
+    left_out = [*_lapsed(reader, plan, now_ms)] if state.has_lapses else []
+    if state.has_bases:
+        left_out += (record.blob[2] for record in _hidden(reader, plan.with_superseded, now_ms))
+    return total - (left_out.count(plan.kind.code) if plan.kind else len(left_out))
 
 
-def _hidden(reader: NamespaceReader, with_superseded: bool) -> Iterator[Record]:
+def _lapsed(reader: NamespaceReader, plan: Plan, now_ms: int) -> Iterator[int]:
+    """The type bytes of the expired and retracted grains that are left out, and not also hidden."""
+    moment = plan.moment
+    if moment.with_expired and moment.with_retracted:
+        return
+    for lapse in validity.lapses(reader):
+        expired = lapse.end_ms <= now_ms and not moment.with_expired
+        if (
+            (expired or (lapse.retracted and not moment.with_retracted))
+            and (plan.with_superseded or not lapse.superseded)
+            and (not lapse.basis or reader.allows(lapse.basis, now_ms))
+        ):
+            yield lapse.code
+
+
+def _hidden(reader: NamespaceReader, with_superseded: bool, now_ms: int) -> Iterator[Record]:
     """The grains whose consent has ended, found by stepping through the index of bases."""
-    now_ms, snapshot = reader.snapshot.now_ms(), reader.snapshot
+    snapshot = reader.snapshot
     for standing in (indexes.CURRENT, indexes.SUPERSEDED)[: 1 + with_superseded]:
         stem, start = reader.prefix + standing + _BASES, b""
         while first := snapshot.suffixes(stem, start, 1):

@@ -14,6 +14,7 @@ from grainmesh_api.schema import TYPES, GrainType
 from grainmesh_node.query import cursors
 from grainmesh_node.query.conditions import Test, compile_condition, kind_named
 from grainmesh_node.query.cursors import Cursor
+from grainmesh_node.query.moments import Moment
 from grainmesh_node.storage import indexes, records
 from grainmesh_node.storage.namespace import NamespaceReader
 
@@ -35,7 +36,8 @@ class _Either(NamedTuple):
 
 class Plan:
     def __init__(self, selection: Selection) -> None:
-        self.with_superseded = selection.include_superseded
+        self.moment = Moment(selection)
+        self.with_superseded = self.moment.with_superseded
         self.kept = False  # so that the same selection will give this very plan
         self.kind: GrainType | None = None
         self._needs: list[_Either] = []
@@ -74,12 +76,10 @@ class Plan:
         """Whether the indexes can rule out some grains."""
         return bool(self._needs) or (self._earliest_ms, self._latest_ms) != (0, LATEST_MS)
 
-    def admits(self, grain: Grain) -> bool:
-        if grain.superseded_by and not self.with_superseded:
-            return False
+    def admits(self, reader: NamespaceReader, grain: Grain) -> bool:
         if self.kind and grain.blob[2] != self.kind.code:
             return False
-        return self._test is None or self._test(grain)
+        return (self._test is None or self._test(grain)) and self.moment.admits(reader, grain)
 
     def _compile(self, where: Filter, binding: bool) -> tuple[Test, list[_Either]]:
         """`binding` says that every match of the whole filter passes this part."""
@@ -153,7 +153,7 @@ class Plan:
         """The matching grains with their positions, newest first. `wanted` is only a hint."""
         for position in self.positions(reader, wanted, after):
             grain = reader.grain_at(indexes.seq_at(position), keep)
-            if grain and self.admits(grain):
+            if grain and self.admits(reader, grain):
                 yield position, grain
 
 

@@ -165,7 +165,7 @@ class Recaller:
         def admitted(seq: int) -> Grain | None:
             if seq not in tested:
                 grain = reader.grain_at(seq)
-                tested[seq] = grain if grain and plan.admits(grain) else None
+                tested[seq] = grain if grain and plan.admits(reader, grain) else None
             return tested[seq]
 
         while True:

@@ -8,8 +8,9 @@ import msgspec
 
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.grain import RETRACTED
 from grainmesh_api.payload import Payload
-from grainmesh_node.storage import indexes, journal, keys, records
+from grainmesh_node.storage import indexes, journal, keys, records, validity
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.journal import Change, Kind
 from grainmesh_node.storage.keys import SEQ_BYTES
@@ -140,6 +141,10 @@ class Transaction(NamespaceKeys):
         writes[prefix + keys.RECORD + number] = encode(record)
         for key in indexes.index_keys(prefix + indexes.CURRENT, seq, blob, payload):
             writes[key] = b""
+        if state.has_lapses is None and not state.total:
+            state.has_lapses = False
+        if validity.VALID_TO in payload:
+            self._list_lapse(seq, validity.entry_for(record, payload))
         state.current[blob[2]] = state.current.get(blob[2], 0) + 1
         state.dropped = False
         self.texts.append(TextChange(seq, blob[2], payload, True, True))
@@ -158,6 +163,8 @@ class Transaction(NamespaceKeys):
         self.state.supersessions += 1
         record.superseded_at = time_ms
         self._point(seq, record, address, successor)
+        if self.state.has_lapses:
+            self._list_lapse(seq, validity.entry_for(record, payload))
         self.texts.append(TextChange(seq, code, payload, current=False))
         if self.vectors(seq):
             self.vector_seqs.append(seq)
@@ -175,8 +182,11 @@ class Transaction(NamespaceKeys):
 
     def set_verification(self, address: bytes, status: str) -> None:
         seq, record = self.require(address)
+        if (status == RETRACTED) != (record.verification_status == RETRACTED):
+            record.retractions += (self.time_ms,)
         record.verification_status = status
         self._put_record(seq, record)
+        self._list_lapse(seq, validity.entry_for(record, payload_of(record.blob)))
         self.note(Change(Kind.VERIFY, address, status.encode()))
 
     def lift(self, address: bytes, notice: bytes) -> None:
@@ -191,6 +201,7 @@ class Transaction(NamespaceKeys):
             seq, record = found
             self._unlist(seq, record, payload_of(record.blob))
             self.writes[self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES)] = None
+            self._list_lapse(seq, None)
             self.erased = True
             self._close_gap(address, record.superseded_by)
             self.texts.append(TextChange(seq))
@@ -224,6 +235,13 @@ class Transaction(NamespaceKeys):
         counts[record.blob[2]] -= 1
         if not counts[record.blob[2]]:
             del counts[record.blob[2]]
+
+    def _list_lapse(self, seq: int, entry: bytes | None) -> None:
+        if entry and self.state.has_lapses is False:
+            self.state.has_lapses = True
+        key = self.prefix + keys.LAPSE + seq.to_bytes(SEQ_BYTES)
+        if self.state.has_lapses and (entry or self.get(key)):
+            self.writes[key] = entry
 
     def _put_record(self, seq: int, record: Record) -> None:
         self.writes[self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES)] = encode(record)

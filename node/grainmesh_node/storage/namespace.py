@@ -116,7 +116,7 @@ class NamespaceKeys:
             record.superseded_at,
             record.verification_status or UNVERIFIED,
             record.seal is Seal.TALLY,
-            Forms(record.basis),
+            Forms(record.basis, record.known_from, record.retractions),
         )
 
 

@@ -30,6 +30,8 @@ class Record(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     basis: bytes | None = None  # its processing_basis, if that is an address
     seal: Seal = Seal.NONE
     lifted: bool = False  # its hold and retention policy no longer bind
+    known_from: int | None = None  # if it was imported: when its first store came to hold it
+    retractions: tuple[int, ...] = ()  # the times at which it was retracted or reinstated
 
 
 class Vectors(msgspec.Struct, array_like=True, gc=False):
@@ -103,6 +105,7 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     has_bases: bool = False
     expiry_s: dict[int, int] = {}  # by type byte
     dropped: bool = False
+    has_lapses: bool | None = None  # see validity.py; None if its grains were never listed there
 
     @property
     def total(self) -> int:

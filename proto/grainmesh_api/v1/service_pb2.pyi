@@ -292,10 +292,24 @@ class Selection(_message.Message):
     TYPE_FIELD_NUMBER: _builtins.int
     WHERE_FIELD_NUMBER: _builtins.int
     INCLUDE_SUPERSEDED_FIELD_NUMBER: _builtins.int
+    VALID_AT_FIELD_NUMBER: _builtins.int
+    KNOWN_AT_FIELD_NUMBER: _builtins.int
+    INCLUDE_EXPIRED_FIELD_NUMBER: _builtins.int
+    INCLUDE_RETRACTED_FIELD_NUMBER: _builtins.int
     type: _builtins.str
     """Only grains of this type, such as "belief"."""
     include_superseded: _builtins.bool
     """Superseded versions too."""
+    valid_at: _builtins.int
+    """What was true at this time, in epoch milliseconds: the grains whose valid_from and valid_to
+    enclose it. A superseded version counts until the valid_from of a later one.
+    """
+    known_at: _builtins.int
+    """What the store believed at this time: the versions that were current and not retracted then."""
+    include_expired: _builtins.bool
+    """Grains that are past their valid_to too."""
+    include_retracted: _builtins.bool
+    """Retracted grains too."""
     @_builtins.property
     def where(self) -> Global___Filter:
         """Only grains that pass this."""
@@ -306,12 +320,23 @@ class Selection(_message.Message):
         type: _builtins.str = ...,
         where: Global___Filter | None = ...,
         include_superseded: _builtins.bool = ...,
+        valid_at: _builtins.int | None = ...,
+        known_at: _builtins.int | None = ...,
+        include_expired: _builtins.bool = ...,
+        include_retracted: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["where", b"where"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_known_at", b"_known_at", "_valid_at", b"_valid_at", "known_at", b"known_at", "valid_at", b"valid_at", "where", b"where"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_superseded", b"include_superseded", "type", b"type", "where", b"where"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_known_at", b"_known_at", "_valid_at", b"_valid_at", "include_expired", b"include_expired", "include_retracted", b"include_retracted", "include_superseded", b"include_superseded", "known_at", b"known_at", "type", b"type", "valid_at", b"valid_at", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__known_at: _TypeAlias = _typing.Literal["known_at"]  # noqa: Y015
+    _WhichOneofArgType__known_at: _TypeAlias = _typing.Literal["_known_at", b"_known_at"]  # noqa: Y015
+    _WhichOneofReturnType__valid_at: _TypeAlias = _typing.Literal["valid_at"]  # noqa: Y015
+    _WhichOneofArgType__valid_at: _TypeAlias = _typing.Literal["_valid_at", b"_valid_at"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__known_at) -> _WhichOneofReturnType__known_at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__valid_at) -> _WhichOneofReturnType__valid_at | None: ...
 
 Global___Selection: _TypeAlias = Selection  # noqa: Y015
 

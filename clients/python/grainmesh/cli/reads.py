@@ -1,10 +1,11 @@
 """The commands that only read."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from grainmesh.cli import documents
+from grainmesh.cli.moments import moment_options
 from grainmesh.cli.options import Store, json_option, namespace_option, with_store
 from grainmesh.cli.text import counted, notice, print_json
 
@@ -47,7 +48,7 @@ def get(store: Store, address: str, namespace: str, as_json: bool) -> None:
 )
 @click.option("--where", metavar="JSON", help='A filter, such as {"importance": {"gt": 0.5}}.')
 @click.option("--vector", metavar="JSON", help="Search with this vector, a list of numbers.")
-@click.option("--include-superseded", is_flag=True, help="Search earlier versions too.")
+@moment_options
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @json_option
 def recall(
@@ -60,7 +61,7 @@ def recall(
     mode: "Mode",
     where: str | None,
     vector: str | None,
-    include_superseded: bool,
+    moment: dict[str, Any],
     explain: bool,
     as_json: bool,
 ) -> None:
@@ -79,9 +80,9 @@ def recall(
             mode=mode,
             where=conditions,
             vector=numbers,
-            include_superseded=include_superseded,
             namespace="default" if also else namespace,
             namespaces=[namespace, *also] if also else None,
+            **moment,
             explain=explain,
         )
     if as_json:

@@ -34,7 +34,7 @@ class _Time(click.ParamType[int | str]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> int | str:
-        return int(value) if re.fullmatch("[0-9]{1,20}", value) else str(value)
+        return int(value) if re.fullmatch("-?[0-9]{1,20}", value) else str(value)
 
 
 DURATION, TIME = _Duration(), _Time()

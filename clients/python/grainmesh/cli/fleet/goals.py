@@ -121,7 +121,14 @@ def list_goals(
     from grainmesh.cli import tables
 
     with store.open() as db:
-        found = list(islice(db.scan(type="goal", where=where, namespace=namespace), limit))
+        goals = db.scan(
+            type="goal",
+            where=where,
+            include_expired=True,
+            include_retracted=True,
+            namespace=namespace,
+        )
+        found = list(islice(goals, limit))
     if as_json:
         print_json([documents.of_grain(grain) for grain in found])
     elif found:

@@ -1,0 +1,27 @@
+"""The options that say which versions a read sees."""
+
+import functools
+from typing import Any
+
+import click
+
+from grainmesh.cli.options import Command
+from grainmesh.cli.times import TIME
+
+_NAMES = ("valid_at", "known_at", "include_superseded", "include_expired", "include_retracted")
+
+
+def moment_options(command: Command) -> Command:
+    """Passes them as `moment`, a dict of the SDK's arguments."""
+
+    @click.option("--valid-at", type=TIME, help="What was true at this time.")
+    @click.option("--known-at", type=TIME, help="What the store believed at this time.")
+    @click.option("--include-superseded", is_flag=True, help="Earlier versions too.")
+    @click.option("--include-expired", is_flag=True, help="Grains past their valid_to too.")
+    @click.option("--include-retracted", is_flag=True, help="Retracted grains too.")
+    @functools.wraps(command)
+    def run(*args: Any, **rest: Any) -> None:
+        moment = {name: rest.pop(name) for name in _NAMES}
+        command(*args, moment=moment, **rest)
+
+    return run
