@@ -6,6 +6,7 @@ import msgspec
 
 from grainmesh_api.codec import payload_of
 from grainmesh_api.payload import Payload, expand
+from grainmesh_api.primitives import Primitive, primitive_of
 from grainmesh_api.schema import type_of
 
 UNVERIFIED = "unverified"
@@ -48,6 +49,11 @@ class Grain(msgspec.Struct, eq=False, gc=False):
     def type(self) -> str:
         """One of the ten names, or the type byte (such as "0x0b") of an opaque grain."""
         return type_of(self.blob[2]).name
+
+    @property
+    def primitive(self) -> Primitive | None:
+        """None for a state, a consent, and an action that is not a skill."""
+        return primitive_of(self.blob[2], shared_payload(self))
 
     @property
     def fields(self) -> dict[str, Any]:

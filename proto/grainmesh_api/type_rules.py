@@ -4,14 +4,18 @@ import graphlib
 from collections.abc import Callable
 from typing import Any
 
+from grainmesh_api import limits, primitives
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.payload import Payload, check_field, expand, expand_value, require
 from grainmesh_api.schema import GrainType
+from grainmesh_api.values import check_address
 
 
 def check_type_rules(kind: GrainType, payload: Payload) -> None:
     if rule := _RULES.get(kind.name):
         rule(kind, payload)
+    if primitives.MARK in payload:
+        _marked(kind, payload)
 
 
 def _get(kind: GrainType, payload: Payload, name: str) -> Any:
@@ -41,7 +45,7 @@ def _workflow(kind: GrainType, payload: Payload) -> None:
     if not _get(kind, payload, "steps"):
         require(kind, payload, "nodes", ", unless it has steps")
     fields = expand(kind, payload)
-    for name in ("nodes", "steps", "edges", "bindings", "retries"):
+    for name in ("nodes", "steps", "edges", "bindings", "retries", "workflow_checkpoints"):
         # A new version carries fields over from a foreign blob, in which they may be of any kind.
         if name in fields:
             field = kind.fields[name]
@@ -61,7 +65,11 @@ def _check_graph(nodes: set[str], fields: dict[str, Any]) -> None:
     edges, retries = fields.get("edges", []), fields.get("retries", {})
     mentions = [
         *((f"edges[{i}].{end}", e[end]) for i, e in enumerate(edges) for end in ("src", "dst")),
-        *((name, node) for name in ("bindings", "retries") for node in fields.get(name, ())),
+        *(
+            (name, node)
+            for name in ("bindings", "retries", "workflow_checkpoints")
+            for node in fields.get(name, ())
+        ),
     ]
     for field, node in mentions:
         if node not in nodes:
@@ -81,6 +89,60 @@ def _check_graph(nodes: set[str], fields: dict[str, Any]) -> None:
         raise InvalidArgument(cause, field="edges") from None
 
 
+def _marked(kind: GrainType, payload: Payload) -> None:
+    primitive = primitives.primitive_named(payload[primitives.MARK])
+    if primitives.primitive_of(kind.code, payload) != primitive:
+        cause = f"{primitive} is for grains of type {primitives.HOMES[primitive]}, not {kind.name}"
+        raise InvalidArgument(cause, field="primitive")
+    if rule := _OF_PRIMITIVES.get(primitive):
+        rule(kind, payload)
+
+
+def _entity(kind: GrainType, payload: Payload) -> None:
+    aliases = _get(kind, payload, "entity_aliases")
+    if type(aliases) is list and len(aliases) > primitives.MAX_ALIASES:
+        raise limits.exceeded("an entity has at most 100 aliases", "entity_aliases")
+    for position, name in enumerate(primitives.names_of(payload)):
+        field = f"entity_aliases[{position - 1}]" if position else "subject"
+        if len(name.encode()) > limits.MAX_NAME_BYTES:
+            raise limits.exceeded("is longer than the limit of 256 bytes for a name", field)
+        if not name.strip():
+            raise InvalidArgument("must not be blank", reason="ERR_EMPTY", field=field)
+
+
+def _episode(kind: GrainType, payload: Payload) -> None:
+    start, end = (_get(kind, payload, name) for name in ("timestamp_ms", "episode_end"))
+    if type(start) is int and type(end) is int and end < start:
+        raise InvalidArgument("is before the start", reason="ERR_RANGE", field="episode_end")
+
+
+def _strategy(kind: GrainType, payload: Payload) -> None:
+    require(kind, payload, "trigger", " as a strategy")
+
+
+def _skill(kind: GrainType, payload: Payload) -> None:
+    if _get(kind, payload, "action_phase") != "definition":
+        raise InvalidArgument('must be "definition" for a skill', field="action_phase")
+    if _get(kind, payload, "action_status"):
+        raise InvalidArgument("a skill is not an action record", field="action_status")
+
+
+def _hyperedge(_kind: GrainType, payload: Payload) -> None:
+    members = primitives.members_of(payload)
+    if not primitives.MIN_MEMBERS <= len(set(members)) == len(members) <= primitives.MAX_MEMBERS:
+        cause = "a hyperedge has 3 to 100 members, each once, as links without a relation_type"
+        raise InvalidArgument(cause, reason="ERR_RANGE", field="related_to")
+    for member in members:
+        check_address(member, "related_to")
+
+
+_OF_PRIMITIVES: dict[str, Callable[[GrainType, Payload], None]] = {
+    "entity": _entity,
+    "episode": _episode,
+    "strategy": _strategy,
+    "skill": _skill,
+    "hyperedge": _hyperedge,
+}
 _RULES: dict[str, Callable[[GrainType, Payload], None]] = {
     "event": _event,
     "action": _action,

@@ -50,7 +50,10 @@ OWN = {
         prior_consent:pcon witness_dids:wdids""",
 }
 ADDED = {  # by Grainmesh, under their full names, so other readers keep them as unknown fields
-    "action": " action_status resource",
+    "belief": " entity_aliases decision_rationale decision_alternatives",
+    "event": " episode_end",
+    "workflow": " workflow_checkpoints",
+    "action": " action_status resource skill_template",
     "goal": " task_status task_queue",
     "consent": " purposes",
 }
@@ -83,7 +86,7 @@ def test_the_ten_types_have_their_bytes():
 @pytest.mark.parametrize("name", OWN)
 def test_a_type_has_every_field_under_a_short_key_of_its_own(name):
     keys = declared(schema.TYPES[name])
-    assert keys == table(COMMON + OWN[name] + ADDED.get(name, ""))
+    assert keys == table(COMMON + OWN[name] + ADDED.get(name, "") + " primitive")
     assert len({*keys.values(), "t", *table(STORE_KEPT).values()}) == len(keys) + 6
 
 

@@ -9,6 +9,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition
 from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.payload import coerce
+from grainmesh_api.primitives import primitive_named
 from grainmesh_api.schema import (
     COMMON,
     STATUS,
@@ -27,6 +28,7 @@ Test = Callable[[Grain], bool]
 # These are asked of the grain as it is stored, not of its payload.
 _ATTRIBUTES = (
     "type",
+    "primitive",
     "hash",
     "namespace",
     "superseded_by",
@@ -154,6 +156,8 @@ def _operands(condition: Condition, field: Field | None) -> list[Any]:
             check_address(address, "")
     if condition.field == "type":
         values = [kind_named(name, "").name for name in values]
+    if condition.field == "primitive":
+        values = [primitive_named(name, "") for name in values]
     return values
 
 

@@ -85,6 +85,17 @@ class Intersection(Cursor):
         return position
 
 
+class Difference(Cursor):
+    def __init__(self, kept: Cursor, dropped: Cursor) -> None:
+        self._kept = kept
+        self._dropped = dropped
+
+    def seek(self, position: bytes) -> bytes:
+        while (found := self._kept.seek(position)) != END and self._dropped.seek(found) == found:
+            position = found + b"\0"
+        return found
+
+
 def union(cursors: list[Cursor]) -> Cursor:
     return cursors[0] if len(cursors) == 1 else Union(cursors)
 

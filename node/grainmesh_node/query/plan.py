@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from grainmesh_api import primitives
 from grainmesh_api.calls import Selection
 from grainmesh_api.codec import LATEST_MS, created_ms, payload_of
 from grainmesh_api.errors import InvalidArgument
@@ -26,12 +27,13 @@ _MAX_KEPT_SELECTION_BYTES = 512
 
 class _Either(NamedTuple):
     """A match has one of these index terms, or meets all the needs of one of these branches,
-    or is at one of these addresses.
+    or is at one of these addresses. It has none of the terms in `without`.
     """
 
     terms: list[bytes]
     branches: "list[list[_Either]]"
     hashes: Sequence[str] = ()
+    without: Sequence[bytes] = ()
 
 
 class Plan:
@@ -91,6 +93,8 @@ class Plan:
                 self._choices[where.field] = compiled.values
             if where.field == "hash" and where.op in ("eq", "in"):
                 return compiled.test, [_Either([], [], compiled.values)]
+            if where.field == "primitive" and where.op in ("eq", "in"):
+                return compiled.test, [_of_primitives(compiled.values)]
             return compiled.test, [_Either(terms, []) for terms in compiled.index_terms]
         binding = binding and where.quantifier == "all_of"
         parts = [self._compile(part, binding) for part in where.filters]
@@ -134,7 +138,7 @@ class Plan:
         if self.with_superseded:
             stems.append(reader.prefix + indexes.SUPERSEDED)
         joined: list[Cursor] = []
-        for terms, branches, hashes in needs:
+        for terms, branches, hashes, without in needs:
             ahead = read_ahead if len(needs) == 1 and len(terms) <= 10 else _JOIN_READ_AHEAD
             options: list[Cursor] = [
                 cursors.Range(reader.snapshot, stem + term, ahead)
@@ -144,7 +148,11 @@ class Plan:
             options += [self._cursor(reader, branch, ahead) for branch in branches]
             if hashes:
                 options.append(cursors.Listed(_positions_of(reader, hashes)))
-            joined.append(cursors.union(options))
+            cursor = cursors.union(options)
+            if without:
+                unwanted = self._cursor(reader, [_Either(list(without), [])], ahead)
+                cursor = cursors.Difference(cursor, unwanted)
+            joined.append(cursor)
         return cursors.intersection(joined)
 
     def grains(
@@ -155,6 +163,16 @@ class Plan:
             grain = reader.grain_at(indexes.seq_at(position), keep)
             if grain and self.admits(reader, grain):
                 yield position, grain
+
+
+def _of_primitives(wanted: list[str]) -> _Either:
+    """Those marked so, and those of a type whose natural primitive it is, with no other mark."""
+    plain = []
+    for code, natural in primitives.NATURAL.items():
+        if natural in wanted:
+            others = [indexes.primitive_term(p) for p in primitives.MARKED[code] if p not in wanted]
+            plain.append([_Either([indexes.type_term(code)], [], (), others)])
+    return _Either([indexes.primitive_term(primitive) for primitive in wanted], plain)
 
 
 def _positions_of(reader: NamespaceReader, hashes: Sequence[str]) -> Iterator[bytes]:

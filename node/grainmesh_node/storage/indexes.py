@@ -11,9 +11,11 @@ from hashlib import blake2b
 from itertools import product
 from typing import Any
 
+from grainmesh_api import primitives
 from grainmesh_api.codec import created_ms
 from grainmesh_api.payload import Payload
-from grainmesh_api.schema import type_of
+from grainmesh_api.primitives import MARK
+from grainmesh_api.schema import COMMON, type_of
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.keys import SEQ_BYTES
 
@@ -21,6 +23,8 @@ CURRENT = keys.INDEX + b"c"
 SUPERSEDED = keys.INDEX + b"s"
 
 _JOINT = 128
+# The numbers of the indexes that no one field declares.
+ENTITY_NAME, ENTITY_ALIAS, MEMBER = 125, 126, 127
 
 POSITION_BYTES = 6 + SEQ_BYTES
 LAST_SEQ = (1 << 8 * SEQ_BYTES) - 1
@@ -47,6 +51,11 @@ def value_term(number: int, value: str) -> bytes:
 def joint_term(number: int, value: str, other: str) -> bytes:
     """For a field with `joint_with`. Joining two common terms could take long to find nothing."""
     return value_term(_JOINT + number, f"{len(value)}:{value}{other}")
+
+
+def primitive_term(primitive: str) -> bytes:
+    """Of the grains that are marked as such. The others have only the term of their type."""
+    return value_term(COMMON.fields[MARK].rule.index, primitive)
 
 
 def values_at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
@@ -80,7 +89,18 @@ def index_keys(stem: bytes, seq: int, blob: bytes, payload: Payload) -> list[byt
             found.append(stem + value_term(number, value) + place)
         else:
             found += [stem + value_term(number, text) + place for text in _texts(value, path)]
+    if MARK in payload:
+        found += [stem + term + place for term in _terms_of_primitive(blob[2], payload)]
     return found
+
+
+def _terms_of_primitive(code: int, payload: Payload) -> list[bytes]:
+    primitive = primitives.primitive_of(code, payload)
+    if primitive == "entity":
+        names = enumerate(map(primitives.folded, primitives.names_of(payload)))
+        return [value_term(ENTITY_ALIAS if rank else ENTITY_NAME, name) for rank, name in names]
+    members = primitives.members_of(payload) if primitive == "hyperedge" else []
+    return [value_term(MEMBER, member) for member in members]
 
 
 def _texts(value: Any, path: tuple[str, ...]) -> list[str]:

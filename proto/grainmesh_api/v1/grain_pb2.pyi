@@ -98,6 +98,7 @@ class Grain(_message.Message):
     RETENTION_POLICY_FIELD_NUMBER: _builtins.int
     RECALL_PRIORITY_FIELD_NUMBER: _builtins.int
     EMBEDDING_TEXT_FIELD_NUMBER: _builtins.int
+    PRIMITIVE_FIELD_NUMBER: _builtins.int
     BELIEF_FIELD_NUMBER: _builtins.int
     EVENT_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
@@ -183,6 +184,11 @@ class Grain(_message.Message):
     """A storage hint: hot, warm or cold."""
     embedding_text: _builtins.str
     """Text to embed in place of the type's text form. Keyword search reads both."""
+    primitive: _builtins.str
+    """What the grain is, where its type does not say: a belief can be a decision, an entity or a
+    hyperedge, an event an episode, a workflow a strategy, and an action a skill. In a filter, a
+    grain without it has its type's natural primitive. Not a field of OMS.
+    """
     @_builtins.property
     def object(self) -> _value_pb2.Value:
         """The value or target of the relation: text or a map."""
@@ -335,6 +341,7 @@ class Grain(_message.Message):
         retention_policy: _value_pb2.ValueMap | None = ...,
         recall_priority: _builtins.str | None = ...,
         embedding_text: _builtins.str | None = ...,
+        primitive: _builtins.str | None = ...,
         belief: Global___Belief | None = ...,
         event: Global___Event | None = ...,
         state: Global___State | None = ...,
@@ -347,9 +354,9 @@ class Grain(_message.Message):
         consent: Global___Consent | None = ...,
         extra: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_author_did", b"_author_did", "_category", b"_category", "_confidence", b"_confidence", "_consolidation_level", b"_consolidation_level", "_created_at", b"_created_at", "_embedding_text", b"_embedding_text", "_entity_id", b"_entity_id", "_epistemic_status", b"_epistemic_status", "_failure_count", b"_failure_count", "_identity_state", b"_identity_state", "_importance", b"_importance", "_invalidation_initiator", b"_invalidation_initiator", "_invalidation_reason", b"_invalidation_reason", "_invalidation_type", b"_invalidation_type", "_license", b"_license", "_namespace", b"_namespace", "_observer_did", b"_observer_did", "_origin_did", b"_origin_did", "_origin_namespace", b"_origin_namespace", "_processing_basis", b"_processing_basis", "_recall_priority", b"_recall_priority", "_relation", b"_relation", "_requires_human_review", b"_requires_human_review", "_role", b"_role", "_run_id", b"_run_id", "_session_id", b"_session_id", "_source_type", b"_source_type", "_subject", b"_subject", "_subject_did", b"_subject_did", "_success_count", b"_success_count", "_supersession_justification", b"_supersession_justification", "_system_valid_from", b"_system_valid_from", "_temporal_type", b"_temporal_type", "_timestamp_ms", b"_timestamp_ms", "_user_id", b"_user_id", "_valid_from", b"_valid_from", "_valid_to", b"_valid_to", "action", b"action", "author_did", b"author_did", "belief", b"belief", "category", b"category", "confidence", b"confidence", "consensus", b"consensus", "consent", b"consent", "consolidation_level", b"consolidation_level", "context", b"context", "created_at", b"created_at", "embedding_text", b"embedding_text", "entity_id", b"entity_id", "epistemic_status", b"epistemic_status", "event", b"event", "failure_count", b"failure_count", "goal", b"goal", "identity_state", b"identity_state", "importance", b"importance", "invalidation_initiator", b"invalidation_initiator", "invalidation_policy", b"invalidation_policy", "invalidation_reason", b"invalidation_reason", "invalidation_type", b"invalidation_type", "kind", b"kind", "license", b"license", "namespace", b"namespace", "object", b"object", "observation", b"observation", "observer_did", b"observer_did", "origin_did", b"origin_did", "origin_namespace", b"origin_namespace", "owner", b"owner", "processing_basis", b"processing_basis", "reasoning", b"reasoning", "recall_priority", b"recall_priority", "relation", b"relation", "requires_human_review", b"requires_human_review", "retention_policy", b"retention_policy", "role", b"role", "run_id", b"run_id", "session_id", b"session_id", "source_type", b"source_type", "state", b"state", "subject", b"subject", "subject_did", b"subject_did", "success_count", b"success_count", "supersession_justification", b"supersession_justification", "system_valid_from", b"system_valid_from", "temporal_type", b"temporal_type", "timestamp_ms", b"timestamp_ms", "trusted_timestamp", b"trusted_timestamp", "user_id", b"user_id", "valid_from", b"valid_from", "valid_to", b"valid_to", "workflow", b"workflow"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_author_did", b"_author_did", "_category", b"_category", "_confidence", b"_confidence", "_consolidation_level", b"_consolidation_level", "_created_at", b"_created_at", "_embedding_text", b"_embedding_text", "_entity_id", b"_entity_id", "_epistemic_status", b"_epistemic_status", "_failure_count", b"_failure_count", "_identity_state", b"_identity_state", "_importance", b"_importance", "_invalidation_initiator", b"_invalidation_initiator", "_invalidation_reason", b"_invalidation_reason", "_invalidation_type", b"_invalidation_type", "_license", b"_license", "_namespace", b"_namespace", "_observer_did", b"_observer_did", "_origin_did", b"_origin_did", "_origin_namespace", b"_origin_namespace", "_primitive", b"_primitive", "_processing_basis", b"_processing_basis", "_recall_priority", b"_recall_priority", "_relation", b"_relation", "_requires_human_review", b"_requires_human_review", "_role", b"_role", "_run_id", b"_run_id", "_session_id", b"_session_id", "_source_type", b"_source_type", "_subject", b"_subject", "_subject_did", b"_subject_did", "_success_count", b"_success_count", "_supersession_justification", b"_supersession_justification", "_system_valid_from", b"_system_valid_from", "_temporal_type", b"_temporal_type", "_timestamp_ms", b"_timestamp_ms", "_user_id", b"_user_id", "_valid_from", b"_valid_from", "_valid_to", b"_valid_to", "action", b"action", "author_did", b"author_did", "belief", b"belief", "category", b"category", "confidence", b"confidence", "consensus", b"consensus", "consent", b"consent", "consolidation_level", b"consolidation_level", "context", b"context", "created_at", b"created_at", "embedding_text", b"embedding_text", "entity_id", b"entity_id", "epistemic_status", b"epistemic_status", "event", b"event", "failure_count", b"failure_count", "goal", b"goal", "identity_state", b"identity_state", "importance", b"importance", "invalidation_initiator", b"invalidation_initiator", "invalidation_policy", b"invalidation_policy", "invalidation_reason", b"invalidation_reason", "invalidation_type", b"invalidation_type", "kind", b"kind", "license", b"license", "namespace", b"namespace", "object", b"object", "observation", b"observation", "observer_did", b"observer_did", "origin_did", b"origin_did", "origin_namespace", b"origin_namespace", "owner", b"owner", "primitive", b"primitive", "processing_basis", b"processing_basis", "reasoning", b"reasoning", "recall_priority", b"recall_priority", "relation", b"relation", "requires_human_review", b"requires_human_review", "retention_policy", b"retention_policy", "role", b"role", "run_id", b"run_id", "session_id", b"session_id", "source_type", b"source_type", "state", b"state", "subject", b"subject", "subject_did", b"subject_did", "success_count", b"success_count", "supersession_justification", b"supersession_justification", "system_valid_from", b"system_valid_from", "temporal_type", b"temporal_type", "timestamp_ms", b"timestamp_ms", "trusted_timestamp", b"trusted_timestamp", "user_id", b"user_id", "valid_from", b"valid_from", "valid_to", b"valid_to", "workflow", b"workflow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_author_did", b"_author_did", "_category", b"_category", "_confidence", b"_confidence", "_consolidation_level", b"_consolidation_level", "_created_at", b"_created_at", "_embedding_text", b"_embedding_text", "_entity_id", b"_entity_id", "_epistemic_status", b"_epistemic_status", "_failure_count", b"_failure_count", "_identity_state", b"_identity_state", "_importance", b"_importance", "_invalidation_initiator", b"_invalidation_initiator", "_invalidation_reason", b"_invalidation_reason", "_invalidation_type", b"_invalidation_type", "_license", b"_license", "_namespace", b"_namespace", "_observer_did", b"_observer_did", "_origin_did", b"_origin_did", "_origin_namespace", b"_origin_namespace", "_processing_basis", b"_processing_basis", "_recall_priority", b"_recall_priority", "_relation", b"_relation", "_requires_human_review", b"_requires_human_review", "_role", b"_role", "_run_id", b"_run_id", "_session_id", b"_session_id", "_source_type", b"_source_type", "_subject", b"_subject", "_subject_did", b"_subject_did", "_success_count", b"_success_count", "_supersession_justification", b"_supersession_justification", "_system_valid_from", b"_system_valid_from", "_temporal_type", b"_temporal_type", "_timestamp_ms", b"_timestamp_ms", "_user_id", b"_user_id", "_valid_from", b"_valid_from", "_valid_to", b"_valid_to", "action", b"action", "author_did", b"author_did", "belief", b"belief", "category", b"category", "confidence", b"confidence", "consensus", b"consensus", "consent", b"consent", "consolidation_level", b"consolidation_level", "content_refs", b"content_refs", "context", b"context", "created_at", b"created_at", "derived_from", b"derived_from", "embedding_refs", b"embedding_refs", "embedding_text", b"embedding_text", "entity_id", b"entity_id", "epistemic_status", b"epistemic_status", "event", b"event", "extra", b"extra", "failure_count", b"failure_count", "goal", b"goal", "identity_state", b"identity_state", "importance", b"importance", "invalidation_initiator", b"invalidation_initiator", "invalidation_policy", b"invalidation_policy", "invalidation_reason", b"invalidation_reason", "invalidation_type", b"invalidation_type", "kind", b"kind", "license", b"license", "namespace", b"namespace", "object", b"object", "observation", b"observation", "observer_did", b"observer_did", "origin_did", b"origin_did", "origin_namespace", b"origin_namespace", "owner", b"owner", "processing_basis", b"processing_basis", "provenance_chain", b"provenance_chain", "reasoning", b"reasoning", "recall_priority", b"recall_priority", "related_to", b"related_to", "relation", b"relation", "requires_human_review", b"requires_human_review", "retention_policy", b"retention_policy", "role", b"role", "run_id", b"run_id", "session_id", b"session_id", "source_type", b"source_type", "state", b"state", "subject", b"subject", "subject_did", b"subject_did", "success_count", b"success_count", "supersession_auth", b"supersession_auth", "supersession_justification", b"supersession_justification", "system_valid_from", b"system_valid_from", "tags", b"tags", "temporal_type", b"temporal_type", "timestamp_ms", b"timestamp_ms", "trusted_timestamp", b"trusted_timestamp", "user_id", b"user_id", "valid_from", b"valid_from", "valid_to", b"valid_to", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_author_did", b"_author_did", "_category", b"_category", "_confidence", b"_confidence", "_consolidation_level", b"_consolidation_level", "_created_at", b"_created_at", "_embedding_text", b"_embedding_text", "_entity_id", b"_entity_id", "_epistemic_status", b"_epistemic_status", "_failure_count", b"_failure_count", "_identity_state", b"_identity_state", "_importance", b"_importance", "_invalidation_initiator", b"_invalidation_initiator", "_invalidation_reason", b"_invalidation_reason", "_invalidation_type", b"_invalidation_type", "_license", b"_license", "_namespace", b"_namespace", "_observer_did", b"_observer_did", "_origin_did", b"_origin_did", "_origin_namespace", b"_origin_namespace", "_primitive", b"_primitive", "_processing_basis", b"_processing_basis", "_recall_priority", b"_recall_priority", "_relation", b"_relation", "_requires_human_review", b"_requires_human_review", "_role", b"_role", "_run_id", b"_run_id", "_session_id", b"_session_id", "_source_type", b"_source_type", "_subject", b"_subject", "_subject_did", b"_subject_did", "_success_count", b"_success_count", "_supersession_justification", b"_supersession_justification", "_system_valid_from", b"_system_valid_from", "_temporal_type", b"_temporal_type", "_timestamp_ms", b"_timestamp_ms", "_user_id", b"_user_id", "_valid_from", b"_valid_from", "_valid_to", b"_valid_to", "action", b"action", "author_did", b"author_did", "belief", b"belief", "category", b"category", "confidence", b"confidence", "consensus", b"consensus", "consent", b"consent", "consolidation_level", b"consolidation_level", "content_refs", b"content_refs", "context", b"context", "created_at", b"created_at", "derived_from", b"derived_from", "embedding_refs", b"embedding_refs", "embedding_text", b"embedding_text", "entity_id", b"entity_id", "epistemic_status", b"epistemic_status", "event", b"event", "extra", b"extra", "failure_count", b"failure_count", "goal", b"goal", "identity_state", b"identity_state", "importance", b"importance", "invalidation_initiator", b"invalidation_initiator", "invalidation_policy", b"invalidation_policy", "invalidation_reason", b"invalidation_reason", "invalidation_type", b"invalidation_type", "kind", b"kind", "license", b"license", "namespace", b"namespace", "object", b"object", "observation", b"observation", "observer_did", b"observer_did", "origin_did", b"origin_did", "origin_namespace", b"origin_namespace", "owner", b"owner", "primitive", b"primitive", "processing_basis", b"processing_basis", "provenance_chain", b"provenance_chain", "reasoning", b"reasoning", "recall_priority", b"recall_priority", "related_to", b"related_to", "relation", b"relation", "requires_human_review", b"requires_human_review", "retention_policy", b"retention_policy", "role", b"role", "run_id", b"run_id", "session_id", b"session_id", "source_type", b"source_type", "state", b"state", "subject", b"subject", "subject_did", b"subject_did", "success_count", b"success_count", "supersession_auth", b"supersession_auth", "supersession_justification", b"supersession_justification", "system_valid_from", b"system_valid_from", "tags", b"tags", "temporal_type", b"temporal_type", "timestamp_ms", b"timestamp_ms", "trusted_timestamp", b"trusted_timestamp", "user_id", b"user_id", "valid_from", b"valid_from", "valid_to", b"valid_to", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__author_did: _TypeAlias = _typing.Literal["author_did"]  # noqa: Y015
     _WhichOneofArgType__author_did: _TypeAlias = _typing.Literal["_author_did", b"_author_did"]  # noqa: Y015
@@ -389,6 +396,8 @@ class Grain(_message.Message):
     _WhichOneofArgType__origin_did: _TypeAlias = _typing.Literal["_origin_did", b"_origin_did"]  # noqa: Y015
     _WhichOneofReturnType__origin_namespace: _TypeAlias = _typing.Literal["origin_namespace"]  # noqa: Y015
     _WhichOneofArgType__origin_namespace: _TypeAlias = _typing.Literal["_origin_namespace", b"_origin_namespace"]  # noqa: Y015
+    _WhichOneofReturnType__primitive: _TypeAlias = _typing.Literal["primitive"]  # noqa: Y015
+    _WhichOneofArgType__primitive: _TypeAlias = _typing.Literal["_primitive", b"_primitive"]  # noqa: Y015
     _WhichOneofReturnType__processing_basis: _TypeAlias = _typing.Literal["processing_basis"]  # noqa: Y015
     _WhichOneofArgType__processing_basis: _TypeAlias = _typing.Literal["_processing_basis", b"_processing_basis"]  # noqa: Y015
     _WhichOneofReturnType__recall_priority: _TypeAlias = _typing.Literal["recall_priority"]  # noqa: Y015
@@ -466,6 +475,8 @@ class Grain(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__origin_namespace) -> _WhichOneofReturnType__origin_namespace | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__primitive) -> _WhichOneofReturnType__primitive | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__processing_basis) -> _WhichOneofReturnType__processing_basis | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__recall_priority) -> _WhichOneofReturnType__recall_priority | None: ...
@@ -513,20 +524,38 @@ class Belief(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DELEGATION_FIELD_NUMBER: _builtins.int
+    ENTITY_ALIASES_FIELD_NUMBER: _builtins.int
+    DECISION_RATIONALE_FIELD_NUMBER: _builtins.int
+    DECISION_ALTERNATIVES_FIELD_NUMBER: _builtins.int
+    decision_rationale: _builtins.str
+    """Why a decision was made. Not a field of OMS."""
     @_builtins.property
     def delegation(self) -> Global___Delegation:
         """The limits of a delegation."""
+
+    @_builtins.property
+    def entity_aliases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """An entity's other names. Its own is the subject. Not a field of OMS."""
+
+    @_builtins.property
+    def decision_alternatives(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a decision passed over. Not a field of OMS."""
 
     def __init__(
         self,
         *,
         delegation: Global___Delegation | None = ...,
+        entity_aliases: _abc.Iterable[_builtins.str] | None = ...,
+        decision_rationale: _builtins.str | None = ...,
+        decision_alternatives: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_decision_rationale", b"_decision_rationale", "decision_rationale", b"decision_rationale", "delegation", b"delegation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decision_rationale", b"_decision_rationale", "decision_alternatives", b"decision_alternatives", "decision_rationale", b"decision_rationale", "delegation", b"delegation", "entity_aliases", b"entity_aliases"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__decision_rationale: _TypeAlias = _typing.Literal["decision_rationale"]  # noqa: Y015
+    _WhichOneofArgType__decision_rationale: _TypeAlias = _typing.Literal["_decision_rationale", b"_decision_rationale"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__decision_rationale) -> _WhichOneofReturnType__decision_rationale | None: ...
 
 Global___Belief: _TypeAlias = Belief  # noqa: Y015
 
@@ -543,6 +572,7 @@ class Event(_message.Message):
     STOP_REASON_FIELD_NUMBER: _builtins.int
     TOKEN_USAGE_FIELD_NUMBER: _builtins.int
     PARENT_MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    EPISODE_END_FIELD_NUMBER: _builtins.int
     content: _builtins.str
     """The text of the event."""
     consolidated: _builtins.bool
@@ -553,6 +583,8 @@ class Event(_message.Message):
     """Why the model stopped writing."""
     parent_message_id: _builtins.str
     """The address of the message before this one."""
+    episode_end: _builtins.int
+    """When an episode ended. It began at timestamp_ms. Not a field of OMS."""
     @_builtins.property
     def content_blocks(self) -> _containers.RepeatedCompositeFieldContainer[_value_pb2.ValueMap]:
         """The parts of a structured message, each with a type."""
@@ -571,15 +603,18 @@ class Event(_message.Message):
         stop_reason: _builtins.str | None = ...,
         token_usage: _value_pb2.ValueMap | None = ...,
         parent_message_id: _builtins.str | None = ...,
+        episode_end: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_consolidated", b"_consolidated", "_content", b"_content", "_model_id", b"_model_id", "_parent_message_id", b"_parent_message_id", "_stop_reason", b"_stop_reason", "consolidated", b"consolidated", "content", b"content", "model_id", b"model_id", "parent_message_id", b"parent_message_id", "stop_reason", b"stop_reason", "token_usage", b"token_usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_consolidated", b"_consolidated", "_content", b"_content", "_episode_end", b"_episode_end", "_model_id", b"_model_id", "_parent_message_id", b"_parent_message_id", "_stop_reason", b"_stop_reason", "consolidated", b"consolidated", "content", b"content", "episode_end", b"episode_end", "model_id", b"model_id", "parent_message_id", b"parent_message_id", "stop_reason", b"stop_reason", "token_usage", b"token_usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_consolidated", b"_consolidated", "_content", b"_content", "_model_id", b"_model_id", "_parent_message_id", b"_parent_message_id", "_stop_reason", b"_stop_reason", "consolidated", b"consolidated", "content", b"content", "content_blocks", b"content_blocks", "model_id", b"model_id", "parent_message_id", b"parent_message_id", "stop_reason", b"stop_reason", "token_usage", b"token_usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_consolidated", b"_consolidated", "_content", b"_content", "_episode_end", b"_episode_end", "_model_id", b"_model_id", "_parent_message_id", b"_parent_message_id", "_stop_reason", b"_stop_reason", "consolidated", b"consolidated", "content", b"content", "content_blocks", b"content_blocks", "episode_end", b"episode_end", "model_id", b"model_id", "parent_message_id", b"parent_message_id", "stop_reason", b"stop_reason", "token_usage", b"token_usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__consolidated: _TypeAlias = _typing.Literal["consolidated"]  # noqa: Y015
     _WhichOneofArgType__consolidated: _TypeAlias = _typing.Literal["_consolidated", b"_consolidated"]  # noqa: Y015
     _WhichOneofReturnType__content: _TypeAlias = _typing.Literal["content"]  # noqa: Y015
     _WhichOneofArgType__content: _TypeAlias = _typing.Literal["_content", b"_content"]  # noqa: Y015
+    _WhichOneofReturnType__episode_end: _TypeAlias = _typing.Literal["episode_end"]  # noqa: Y015
+    _WhichOneofArgType__episode_end: _TypeAlias = _typing.Literal["_episode_end", b"_episode_end"]  # noqa: Y015
     _WhichOneofReturnType__model_id: _TypeAlias = _typing.Literal["model_id"]  # noqa: Y015
     _WhichOneofArgType__model_id: _TypeAlias = _typing.Literal["_model_id", b"_model_id"]  # noqa: Y015
     _WhichOneofReturnType__parent_message_id: _TypeAlias = _typing.Literal["parent_message_id"]  # noqa: Y015
@@ -590,6 +625,8 @@ class Event(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__consolidated) -> _WhichOneofReturnType__consolidated | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__content) -> _WhichOneofReturnType__content | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__episode_end) -> _WhichOneofReturnType__episode_end | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model_id) -> _WhichOneofReturnType__model_id | None: ...
     @_typing.overload
@@ -641,6 +678,7 @@ class Workflow(_message.Message):
     RETRIES_FIELD_NUMBER: _builtins.int
     TRIGGER_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    WORKFLOW_CHECKPOINTS_FIELD_NUMBER: _builtins.int
     trigger: _builtins.str
     """What starts the workflow."""
     @_builtins.property
@@ -663,6 +701,10 @@ class Workflow(_message.Message):
     def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The steps in order, in place of a graph."""
 
+    @_builtins.property
+    def workflow_checkpoints(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The steps or nodes after which a run can be taken up again. Not a field of OMS."""
+
     def __init__(
         self,
         *,
@@ -672,10 +714,11 @@ class Workflow(_message.Message):
         retries: _value_pb2.ValueMap | None = ...,
         trigger: _builtins.str | None = ...,
         steps: _abc.Iterable[_builtins.str] | None = ...,
+        workflow_checkpoints: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_trigger", b"_trigger", "bindings", b"bindings", "retries", b"retries", "trigger", b"trigger"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_trigger", b"_trigger", "bindings", b"bindings", "edges", b"edges", "nodes", b"nodes", "retries", b"retries", "steps", b"steps", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_trigger", b"_trigger", "bindings", b"bindings", "edges", b"edges", "nodes", b"nodes", "retries", b"retries", "steps", b"steps", "trigger", b"trigger", "workflow_checkpoints", b"workflow_checkpoints"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__trigger: _TypeAlias = _typing.Literal["trigger"]  # noqa: Y015
     _WhichOneofArgType__trigger: _TypeAlias = _typing.Literal["_trigger", b"_trigger"]  # noqa: Y015
@@ -714,6 +757,7 @@ class Action(_message.Message):
     STRICT_FIELD_NUMBER: _builtins.int
     ACTION_STATUS_FIELD_NUMBER: _builtins.int
     RESOURCE_FIELD_NUMBER: _builtins.int
+    SKILL_TEMPLATE_FIELD_NUMBER: _builtins.int
     tool_name: _builtins.str
     """The tool. Required, except in the result phase and for code_exec."""
     action_phase: _builtins.str
@@ -756,6 +800,8 @@ class Action(_message.Message):
     """Makes the grain an action record, which moves only along its lifecycle. Not a field of OMS."""
     resource: _builtins.str
     """What the action is done to. Not a field of OMS."""
+    skill_template: _builtins.str
+    """A skill's prompt template. The store never fills it in. Not a field of OMS."""
     @_builtins.property
     def input(self) -> _value_pb2.ValueMap:
         """The arguments."""
@@ -800,10 +846,11 @@ class Action(_message.Message):
         strict: _builtins.bool | None = ...,
         action_status: _builtins.str | None = ...,
         resource: _builtins.str | None = ...,
+        skill_template: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_action_status", b"_action_status", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_resource", b"_resource", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "action_status", b"action_status", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "resource", b"resource", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_action_status", b"_action_status", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_resource", b"_resource", "_skill_template", b"_skill_template", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "action_status", b"action_status", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "resource", b"resource", "skill_template", b"skill_template", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_action_status", b"_action_status", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_resource", b"_resource", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "action_status", b"action_status", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "resource", b"resource", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase", "_action_status", b"_action_status", "_call_batch_id", b"_call_batch_id", "_code", b"_code", "_duration_ms", b"_duration_ms", "_error", b"_error", "_error_type", b"_error_type", "_execution_mode", b"_execution_mode", "_exit_code", b"_exit_code", "_interpreter_id", b"_interpreter_id", "_is_error", b"_is_error", "_parent_task_id", b"_parent_task_id", "_resource", b"_resource", "_skill_template", b"_skill_template", "_stderr", b"_stderr", "_stdout", b"_stdout", "_strict", b"_strict", "_tool_call_id", b"_tool_call_id", "_tool_description", b"_tool_description", "_tool_name", b"_tool_name", "_tool_type", b"_tool_type", "_tool_version", b"_tool_version", "action_phase", b"action_phase", "action_status", b"action_status", "call_batch_id", b"call_batch_id", "code", b"code", "content", b"content", "duration_ms", b"duration_ms", "error", b"error", "error_type", b"error_type", "execution_mode", b"execution_mode", "exit_code", b"exit_code", "input", b"input", "input_schema", b"input_schema", "interpreter_id", b"interpreter_id", "is_error", b"is_error", "output_schema", b"output_schema", "parent_task_id", b"parent_task_id", "resource", b"resource", "skill_template", b"skill_template", "stderr", b"stderr", "stdout", b"stdout", "strict", b"strict", "tool_call_id", b"tool_call_id", "tool_description", b"tool_description", "tool_name", b"tool_name", "tool_type", b"tool_type", "tool_version", b"tool_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__action_phase: _TypeAlias = _typing.Literal["action_phase"]  # noqa: Y015
     _WhichOneofArgType__action_phase: _TypeAlias = _typing.Literal["_action_phase", b"_action_phase"]  # noqa: Y015
@@ -831,6 +878,8 @@ class Action(_message.Message):
     _WhichOneofArgType__parent_task_id: _TypeAlias = _typing.Literal["_parent_task_id", b"_parent_task_id"]  # noqa: Y015
     _WhichOneofReturnType__resource: _TypeAlias = _typing.Literal["resource"]  # noqa: Y015
     _WhichOneofArgType__resource: _TypeAlias = _typing.Literal["_resource", b"_resource"]  # noqa: Y015
+    _WhichOneofReturnType__skill_template: _TypeAlias = _typing.Literal["skill_template"]  # noqa: Y015
+    _WhichOneofArgType__skill_template: _TypeAlias = _typing.Literal["_skill_template", b"_skill_template"]  # noqa: Y015
     _WhichOneofReturnType__stderr: _TypeAlias = _typing.Literal["stderr"]  # noqa: Y015
     _WhichOneofArgType__stderr: _TypeAlias = _typing.Literal["_stderr", b"_stderr"]  # noqa: Y015
     _WhichOneofReturnType__stdout: _TypeAlias = _typing.Literal["stdout"]  # noqa: Y015
@@ -873,6 +922,8 @@ class Action(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_task_id) -> _WhichOneofReturnType__parent_task_id | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__resource) -> _WhichOneofReturnType__resource | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__skill_template) -> _WhichOneofReturnType__skill_template | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__stderr) -> _WhichOneofReturnType__stderr | None: ...
     @_typing.overload
