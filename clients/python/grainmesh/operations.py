@@ -26,8 +26,9 @@ from grainmesh_api.calls import (
 )
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument, Unavailable, no_such_grain
-from grainmesh_api.filters import Where, parse_where
+from grainmesh_api.filters import Condition, Group, Where, parse_where
 from grainmesh_api.grain import Grain
+from grainmesh_api.primitives import Primitive, primitive_named
 from grainmesh_api.schema import suggest, type_named
 from grainmesh_api.values import (
     DEFAULT_NAMESPACE,
@@ -192,12 +193,17 @@ def selection_of(
     known_at: When | None = None,
     include_expired: bool = False,
     include_retracted: bool = False,
+    primitive: Primitive | None = None,
 ) -> Selection:
     if type is not None and not (isinstance(type, str) and type):
         type_named(type)
+    wanted = parse_where(where)
+    if primitive is not None:
+        only = Condition("primitive", "eq", primitive_named(primitive))
+        wanted = Group("all_of", [only, wanted]) if wanted else only
     return Selection(
         type,
-        parse_where(where),
+        wanted,
         bool(include_superseded),
         None if valid_at is None else check_time(valid_at, "valid_at"),
         None if known_at is None else check_time(known_at, "known_at"),
@@ -210,6 +216,7 @@ def recall(
     query: str | None = None,
     *,
     type: str | None = None,
+    primitive: Primitive | None = None,
     k: int = 10,
     mode: Mode = "hybrid",
     where: Where | None = None,
@@ -236,7 +243,14 @@ def recall(
         namespace,
         "" if query is None else calls.check_query(query),
         selection_of(
-            type, where, include_superseded, valid_at, known_at, include_expired, include_retracted
+            type,
+            where,
+            include_superseded,
+            valid_at,
+            known_at,
+            include_expired,
+            include_retracted,
+            primitive,
         ),
         limits.check_page(k, "k"),
         mode if mode == "hybrid" else calls.check_choice(mode, Mode, "mode"),
@@ -266,6 +280,7 @@ def watch(
     cursor: str | None = None,
     *,
     type: str | None = None,
+    primitive: Primitive | None = None,
     where: Where | None = None,
     kinds: Collection[ChangeKind] = (),
     namespace: str = DEFAULT_NAMESPACE,
@@ -280,7 +295,7 @@ def watch(
         raise wrong_kind("a list", kinds).within("kinds")
     return calls.Changes(
         check_namespace(namespace),
-        selection_of(type, where),
+        selection_of(type, where, primitive=primitive),
         [calls.check_choice(kind, ChangeKind, "kinds") for kind in kinds],
         cursor or "",
     )
@@ -289,6 +304,7 @@ def watch(
 def scan(
     *,
     type: str | None = None,
+    primitive: Primitive | None = None,
     where: Where | None = None,
     page_size: int = 100,
     valid_at: When | None = None,
@@ -303,7 +319,14 @@ def scan(
     return calls.Scan(
         check_namespace(namespace),
         selection_of(
-            type, where, include_superseded, valid_at, known_at, include_expired, include_retracted
+            type,
+            where,
+            include_superseded,
+            valid_at,
+            known_at,
+            include_expired,
+            include_retracted,
+            primitive,
         ),
         limits.check_page(page_size, "page_size"),
         "",
@@ -314,6 +337,7 @@ def scan(
 def count(
     *,
     type: str | None = None,
+    primitive: Primitive | None = None,
     where: Where | None = None,
     valid_at: When | None = None,
     known_at: When | None = None,
@@ -325,7 +349,14 @@ def count(
 ) -> Steps[int]:
     """How many grains match. Without `where` or a time, it reads no grain."""
     selection = selection_of(
-        type, where, include_superseded, valid_at, known_at, include_expired, include_retracted
+        type,
+        where,
+        include_superseded,
+        valid_at,
+        known_at,
+        include_expired,
+        include_retracted,
+        primitive,
     )
     total: int = yield calls.Count(
         check_namespace(namespace), selection, local=_is_local(consistency)
