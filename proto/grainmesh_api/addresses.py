@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import socket
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from grainmesh_api.errors import InvalidArgument
@@ -28,16 +29,34 @@ class Address(NamedTuple):
         return Address(self.host, self.port + ports)
 
     def loopback(self) -> "Address":
-        """The IP address to listen on, which must be a loopback one."""
+        return self.bound(lacking=["TLS"])
+
+    def bound(self, lacking: Sequence[str] = ()) -> "Address":
+        """The IP address to listen on, which must be a loopback one if any guard is `lacking`."""
         try:
             found = sorted(socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM))
         except (OSError, UnicodeError):
             raise InvalidArgument(f"cannot resolve {self.host!r:.80}", field="host") from None
         ip = ipaddress.ip_address(found[0][4][0])  # IPv4 sorts first
-        if not ip.is_loopback:
-            cause = f"{self.host} is not a loopback address, and there is no TLS to guard another"
+        if lacking and not ip.is_loopback:
+            cause = (
+                f"{self.host} is not a loopback address, so it needs {' and '.join(lacking)}. "
+                "`grainmesh init DIR` makes the files; then add --config DIR/grainmesh.toml"
+            )
             raise InvalidArgument(cause, field="host")
         return Address(str(ip), self.port)
+
+    def on_this_host(self) -> "Address":
+        """Where this host reaches a listener on the address, which may be all of its own."""
+        return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
+
+
+def is_loopback(host: str) -> bool:
+    """By its spelling alone, since any other name may resolve elsewhere the next time."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def parse_list(addresses: object, field: str = "address") -> list[str]:

@@ -8,7 +8,8 @@ from google.protobuf import message_factory
 from google.protobuf.message import Message
 
 from grainmesh_api import limits, mirror, status
-from grainmesh_api.errors import Unavailable
+from grainmesh_api.dialing import Dialer, Trust
+from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
 from grainmesh_api.v1 import cluster_pb2, service_pb2
 
 PUBLIC_SERVICES = (service_pb2.DESCRIPTOR.services_by_name["MemoryService"], *mirror.SERVICES)
@@ -42,20 +43,30 @@ def reply_of(method: str, serialized: bytes) -> Any:
 
 
 class Channel:
-    def __init__(self, address: str, metadata: Metadata = None) -> None:
+    def __init__(self, address: str, metadata: Metadata = None, trust: Trust | None = None) -> None:
         self.address = address
         self._metadata = metadata
-        self._channel = grpc.insecure_channel(f"dns:///{address}", OPTIONS)
+        self._dialer = Dialer(address, OPTIONS, trust, has_token=bool(metadata))
+        self._open()
+
+    def _open(self) -> None:
+        self._channel = self._dialer.open()
         self._unary: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            name: self._channel.unary_unary(path, _registered_method=True)  # type: ignore[call-arg]
+            name: self._channel.unary_unary(path, _registered_method=True)
             for name, path in PATHS.items()
         }
+
+    def _failure(self, cause: grpc.RpcError) -> Error:
+        error = status.from_rpc_error(cause, self.address)
+        if error.reason in UNCONNECTED and self._dialer.has_news():
+            self._open()
+        return error
 
     def invoke(self, method: str, request: bytes, timeout_s: float) -> bytes:
         try:
             return self._unary[method](request, timeout_s, self._metadata)
         except grpc.RpcError as error:
-            raise status.from_rpc_error(error, self.address) from None
+            raise self._failure(error) from None
         except ValueError:  # what gRPC raises on a closed channel
             raise Unavailable(
                 f"the channel to {self.address} is closed", reason="ERR_CLOSED"
@@ -71,9 +82,9 @@ class Channel:
             for reply in replies:
                 yield reply_of(method, reply)
         except grpc.RpcError as error:
-            raise status.from_rpc_error(error, self.address) from None
+            raise self._failure(error) from None
         finally:
             replies.cancel()
 
     def close(self) -> None:
-        self._channel.close()
+        self._dialer.close()

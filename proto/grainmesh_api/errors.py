@@ -80,9 +80,12 @@ class Overloaded(Unavailable):
 
 BY_NAME = {kind.__name__: kind for kind in Error.__subclasses__()}
 
+UNCONNECTED = ("ERR_UNREACHABLE", "ERR_TLS")
+
 PASSING = frozenset(
     {
         "ERR_UNREACHABLE",
+        "ERR_TLS",
         "ERR_DEADLINE",
         "ERR_CLOSED",
         "ERR_OVERLOADED",

@@ -27,6 +27,30 @@ _KINDS = {code.value[0]: kind for kind, code in _CODES.items()}
 _MAX_TEXT_BYTES = 1000
 
 
+# What gRPC says of a failed handshake, and what that means. The first match counts.
+_HANDSHAKES = {
+    "certificate has expired": "its certificate has expired; see `grainmesh init DIR --renew`",
+    "certificate is not yet valid": "its certificate is not valid yet; compare the two clocks",
+    "CERTIFICATE_VERIFY_FAILED": "its certificate is not from a CA that is trusted here; give its "
+    "ca.crt with --ca or ca=, or for a node the cluster's folder with --cluster-tls",
+    "Hostname Verification": "its certificate is not for that name; dial a name that it has, or "
+    "add this one with `grainmesh init DIR --renew`",
+    "WRONG_VERSION_NUMBER": "it does not speak TLS; start it with a certificate, or on loopback "
+    "leave out --ca and --cluster-tls",
+    **dict.fromkeys(
+        ("Socket closed", "Connection reset", "Broken pipe", "End of TCP stream", "_ALERT_"),
+        "it hung up at once, as a TLS port does on plaintext or without the right certificate; "
+        "give --ca or ca= for a server, and --cluster-tls for a node",
+    ),
+}
+
+
+def handshake_failure(details: str) -> str | None:
+    if not details.startswith("failed to connect"):
+        return None
+    return next((meaning for sign, meaning in _HANDSHAKES.items() if sign in details), None)
+
+
 def _cut(text: str, size_bytes: int) -> str:
     return text.encode(errors="replace")[:size_bytes].decode(errors="ignore")
 
@@ -67,6 +91,8 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.Error:
             return from_status(value)
     code = error.code()
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+        if failure := handshake_failure(error.details() or ""):
+            return errors.Unavailable(f"cannot connect to {peer}: {failure}", reason="ERR_TLS")
         cause = f"cannot reach {peer}; is Grainmesh running there? ({error.details()})"
         return errors.Unavailable(cause, reason="ERR_UNREACHABLE")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from grainmesh_api.channel import PUBLIC_METHODS
+from grainmesh_api.dialing import PathName, Trust
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.v1 import cluster_pb2
 from grainmesh_node.routine import Routine
+from grainmesh_node.rpc.guard import Guard, require_cluster_tls
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Server
 from grainmesh_router.router import Router
 from grainmesh_router.topology import Cluster
@@ -14,13 +16,23 @@ from grainmesh_router.topology import Cluster
 
 @contextmanager
 def serve_router(
-    nodes: Sequence[str], host: str, port: int, max_calls: int = DEFAULT_MAX_CALLS
+    nodes: Sequence[str],
+    host: str,
+    port: int,
+    max_calls: int = DEFAULT_MAX_CALLS,
+    *,
+    tls: PathName | None = None,
+    cluster_tls: PathName | None = None,
+    admin_token: str | None = None,
+    drain_delay_s: float = 0.0,
 ) -> Iterator[str]:
     """Serves the cluster that those nodes are in, and gives the address."""
-    server = Server(host, port, max_calls)
+    trust = Trust.of(cluster_tls=cluster_tls)
+    require_cluster_tls(trust, admin_token)
+    server = Server(host, port, max_calls, Guard.for_clients(tls, admin_token, trust))
     with ExitStack() as stack:
         stack.callback(server.stop)
-        cluster = Cluster(nodes, max_calls)
+        cluster = Cluster(nodes, max_calls, trust=trust)
         stack.callback(cluster.close)
         router = Router(cluster)
         stack.callback(router.close)
@@ -37,4 +49,5 @@ def serve_router(
         health = Routine("ready", 0.25, lambda: server.report(cluster.ready))
         stack.callback(health.close)
         health.start()
+        stack.callback(server.drain, drain_delay_s)
         yield server.address

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 from grainmesh_node.node import Node
+from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.rpc.server import Server
 from grainmesh_node.rpc.service import NodeService
 
@@ -21,13 +22,17 @@ def serve(
     embedder: str | None = None,
     qdrant_url: str | None = None,
     purge_after: float = DEFAULT_PURGE_AFTER_S,
+    tls: str | os.PathLike[str] | None = None,
+    admin_token: str | None = None,
+    drain_delay_s: float = 0.0,
 ) -> Iterator[str]:
     """Serves a data folder for the length of the block, and gives the address. Port 0 picks one."""
-    server = Server(host, port)
+    server = Server(host, port, guard=Guard.for_clients(tls, admin_token))
     with ExitStack() as stack:
         stack.callback(server.stop)
         node = Node(path, embedder=embedder, qdrant_url=qdrant_url, purge_after_s=purge_after)
         stack.callback(node.close)
         server.start(NodeService(node).invoke)
         stack.callback(server.stop)  # again, so that calls drain before the node closes
+        stack.callback(server.drain, drain_delay_s)
         yield server.address

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from grainmesh_api import channel
+from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error, Overloaded
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.cell.peers import SERVING, UP
@@ -28,8 +29,9 @@ class Cluster:
         seeds: Sequence[str],
         max_calls: int = DEFAULT_MAX_CALLS,
         metadata: channel.Metadata = None,
+        trust: Trust | None = None,
     ) -> None:
-        self._cells = Cells(seeds, metadata=metadata)
+        self._cells = Cells(seeds, metadata=metadata, trust=trust)
         self._max_calls = max_calls
         self._calls: dict[int, set[object]] = {}
         self._down: dict[int, tuple[float, str]] = {}  # since when, and why
@@ -97,8 +99,10 @@ class Cluster:
         """Why the node cannot serve, or nothing."""
         try:
             status = link.channel.ask("GetStatus", pb.GetStatusRequest(), _PROBE_TIMEOUT_S)
-        except Error:
+        except Error as error:
             link.healthy = False
+            if error.reason == "ERR_TLS":
+                return error.cause
             return f"{link.channel.address} does not answer"
         link.foreign = status.cluster != self._cells.catalog.cluster
         link.healthy = status.state == SERVING and not link.foreign

@@ -276,8 +276,11 @@ def connect(
     token: str | None = None,
     *,
     timeout: float = client.DEFAULT_TIMEOUT_S,
+    ca: str | os.PathLike[str] | None = None,
+    cluster_tls: str | os.PathLike[str] | None = None,
 ) -> Client:
     """As `grainmesh.connect`. Calls that tasks make at the same time share round trips."""
     from grainmesh.remote.nonblocking import Connection
+    from grainmesh_api.dialing import Trust
 
-    return Client(Connection(address, token, timeout))
+    return Client(Connection(address, token, timeout, Trust.of(ca, cluster_tls)))

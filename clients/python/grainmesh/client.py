@@ -226,12 +226,19 @@ def connect(
     token: str | None = None,
     *,
     timeout: float = DEFAULT_TIMEOUT_S,
+    ca: str | os.PathLike[str] | None = None,
+    cluster_tls: str | os.PathLike[str] | None = None,
 ) -> Client:
     """Talks to a server, or to any of several routers or nodes of one cluster.
 
     Each call is retried, safely, for up to `timeout` seconds. Given nodes, the client learns the
     cluster's layout and sends each call straight to its cell.
+
+    `ca` is the file of the CA that the server's certificate comes from, and turns TLS on. Without
+    it, a token goes to any address but loopback over TLS with the public CAs. Nodes that have a
+    certificate need `cluster_tls`, the folder with the cluster's.
     """
     from grainmesh.remote.blocking import Connection
+    from grainmesh_api.dialing import Trust
 
-    return Client(Connection(address, token, timeout))
+    return Client(Connection(address, token, timeout, Trust.of(ca, cluster_tls)))

@@ -7,7 +7,9 @@ from typing import Any
 import grpc
 from aetcd.rpc import rpc_pb2, rpc_pb2_grpc
 
+from grainmesh_api.dialing import Dialer, Trust
 from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.status import handshake_failure
 
 rpc: Any = rpc_pb2
 _stubs: Any = rpc_pb2_grpc
@@ -34,9 +36,14 @@ class Trimmed(Error):
 
 
 class Etcd:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, trust: Trust | None = None, name: str = "") -> None:
+        """`name` is what the member's certificate must be for, if not the address's host."""
         self.address = address
-        self._channel = grpc.insecure_channel(f"dns:///{address}", _OPTIONS)
+        self._dialer = Dialer(address, _OPTIONS, trust, name=name)
+        self._open()
+
+    def _open(self) -> None:
+        self._channel = self._dialer.open()
         self._kv = _stubs.KVStub(self._channel)
         # One request is all that a watch needs, and on the wire that is the same as a stream.
         self._watch: Any = self._channel.unary_stream(
@@ -53,7 +60,10 @@ class Etcd:
         if "has been compacted" in details:
             return Trimmed(details)
         if error.code() is grpc.StatusCode.UNAVAILABLE and not details.startswith("etcdserver:"):
-            return Unavailable(f"etcd at {self.address} is down", reason="ERR_UNREACHABLE")
+            if self._dialer.has_news():
+                self._open()
+            state = f"cannot be used: {why}" if (why := handshake_failure(details)) else "is down"
+            return Unavailable(f"etcd at {self.address} {state}", reason="ERR_UNREACHABLE")
         cause = f"etcd at {self.address} has no quorum, or is too slow ({details})"
         return Unavailable(cause, reason="ERR_NO_QUORUM")
 
@@ -144,4 +154,4 @@ class Etcd:
         self._call(self._cluster.MemberRemove, rpc.MemberRemoveRequest(ID=member_id))
 
     def close(self) -> None:
-        self._channel.close()
+        self._dialer.close()

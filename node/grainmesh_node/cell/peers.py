@@ -17,8 +17,8 @@ from grainmesh_node import clock
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.rpc.cells import Cells
 
-SERVING, BEHIND = "serving", "behind"
-UP = (SERVING, BEHIND)
+SERVING, BEHIND, DRAINING = "serving", "behind", "draining"
+UP = (SERVING, BEHIND, DRAINING)
 
 _DIRECTORY = b"replica/"
 _POLL_TIMEOUT_S = 1.5
@@ -127,7 +127,8 @@ class Peers:
         if len(set(staying) & set(self.up())) <= len(staying) // 2:
             raise InvalidArgument(f"without {name}, too few replicas are up to form a majority")
         address = self.directory.get(name)
-        url = member.peer_url(Address.parse(address)) if address else None
+        secure = self._config.trust is not None
+        url = member.peer_url(Address.parse(address), secure) if address else None
         for old in (m for m in self.members if m.name == name or url in m.peerURLs):
             self._etcd.remove_member(old.ID)
         self._etcd.delete(_DIRECTORY + name.encode())

@@ -47,6 +47,8 @@ def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Re
 
     `catalog` is the newest that the other cells have, if there are any.
     """
+    for config in replicas:  # whatever would keep etcd from starting is found before any change
+        member.bound(config.listen or config.address, config.trust is not None)
     with ExitStack() as stack:
         survivors: list[tuple[ReplicaConfig, Follower, Machine, Database]] = []
         for config in (c for c in replicas if (c.data / "rocksdb").exists()):
@@ -79,6 +81,7 @@ def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Re
                 kept = config.data / (member.UNREAD_FOLDER + renewed.epoch)
                 (config.data / member.FOLDER).rename(kept)
             shutil.rmtree(config.data / member.FOLDER, ignore_errors=True)
+        member.settle_transport(best.data, best.trust is not None)
         with _alone(best, initial_cluster_token=renewed.epoch) as etcd:
             identity.found(etcd, renewed)
         return Recovered(best.name, renewed.base_index, tuple(losses))
@@ -153,7 +156,7 @@ def _apply_rest(etcd: Etcd, follower: Follower) -> int:
 
 def _check_stopped(config: ReplicaConfig) -> None:
     """A member that starts without a quorum answers no call, but it does hold its port."""
-    address = member.client_address(config.listen or config.address).loopback()
+    address = member.client_address(config.listen or config.address).on_this_host()
     with suppress(OSError), socket.create_connection(address, 2.0):
         raise InvalidArgument(f"the etcd member of {config.name} is running; stop the cell first")
 
@@ -165,13 +168,13 @@ class _WillNotStart(Unavailable):
 @contextmanager
 def _alone(config: ReplicaConfig, **start: str) -> Iterator[Etcd]:
     """Runs the replica's member as a cluster of one."""
-    listen = config.listen or config.address
-    command = member.command(config.data, config.name, config.address, listen, **start)
+    command = config.member_command(**start)
+    listening = member.client_address((config.listen or config.address).on_this_host())
     log_path = config.data / "recovery.log"
     with (
         log_path.open("ab") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=member.environment()) as process,
-        closing(Etcd(str(member.client_address(listen)))) as etcd,
+        closing(Etcd(str(listening), config.trust, config.address.host)) as etcd,
     ):
         try:
             deadline = time.monotonic() + _START_TIMEOUT_S

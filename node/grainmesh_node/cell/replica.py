@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from grainmesh_api.errors import PASSING, Error, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
-from grainmesh_consensus.etcd import identity, member
-from grainmesh_consensus.etcd.client import Etcd, Trimmed
+from grainmesh_consensus.etcd import identity
+from grainmesh_consensus.etcd.client import Trimmed
 from grainmesh_consensus.etcd.reader import Reader
 from grainmesh_consensus.etcd.spool import Spool
 from grainmesh_node import clock
@@ -18,7 +18,7 @@ from grainmesh_node.cell import checkpoints
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.cell.duties import Duties
 from grainmesh_node.cell.membership import Interrupted, Membership
-from grainmesh_node.cell.peers import Peers
+from grainmesh_node.cell.peers import DRAINING, SERVING, Peers
 from grainmesh_node.node import Node
 from grainmesh_node.purge.cell import CellPurge
 from grainmesh_node.rpc.cells import Cells
@@ -46,9 +46,10 @@ class Replica:
         self.config = config
         self.running: Running | None = None
         self.fatal: Error | None = None
+        self.draining = False
         self.ended = threading.Event()
-        self._etcd = Etcd(str(member.client_address(config.address)))
-        self.cells = Cells(config.join, config.cluster)
+        self._etcd = config.own_etcd()
+        self.cells = Cells(config.join, config.cluster, trust=config.trust)
         self.peers = Peers(config, self._etcd, self.cells, self.status)
         self._membership: Membership | None = None
         self._state, self._problem = STARTING, ""
@@ -199,6 +200,8 @@ class Replica:
         if running and (cell := running.node.machine.cell):
             node, duties, _ = running
             status.state, status.problem = duties.state, duties.problem
+            if self.draining and status.state == SERVING:
+                status.state = DRAINING
             status.durable_index, status.durable_revision = duties.durable
             status.leader, status.term = self.peers.name_of(duties.leader_id), duties.term
             status.log_bytes, status.catalog_version = duties.log_bytes, duties.catalog_version

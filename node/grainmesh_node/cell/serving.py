@@ -8,13 +8,17 @@ from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.cell.replica import Replica
 from grainmesh_node.cell.service import ReplicaService
 from grainmesh_node.routine import Routine
+from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Server
 
 
 @contextmanager
-def serve_replica(config: ReplicaConfig, max_calls: int = DEFAULT_MAX_CALLS) -> Iterator[Replica]:
+def serve_replica(
+    config: ReplicaConfig, max_calls: int = DEFAULT_MAX_CALLS, drain_delay_s: float = 0.0
+) -> Iterator[Replica]:
     """The server answers at once, and says how far the replica is from serving."""
-    server = Server(*(config.listen or config.address), max_calls)
+    guard = Guard.for_cluster(config.trust, config.admin_token)
+    server = Server(*(config.listen or config.address), max_calls, guard)
     with ExitStack() as stack:
         stack.callback(server.stop)
         replica = Replica(config)
@@ -26,4 +30,6 @@ def serve_replica(config: ReplicaConfig, max_calls: int = DEFAULT_MAX_CALLS) -> 
         stack.callback(health.close)
         health.start()
         replica.start()
+        stack.callback(lambda: server.drain(0.0 if replica.fatal else drain_delay_s))
+        stack.callback(setattr, replica, "draining", True)
         yield replica

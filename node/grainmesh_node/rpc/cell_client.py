@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from grainmesh_api import channel, deadlines
 from grainmesh_api.channel import Channel
+from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import PASSING, Error, Unavailable
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1 import cluster_pb2
@@ -24,8 +25,10 @@ _PAUSE_S = 0.02
 class Link:
     """A channel to a node, and how that node has been doing."""
 
-    def __init__(self, address: str, metadata: channel.Metadata = None) -> None:
-        self.channel = Channel(address, metadata)
+    def __init__(
+        self, address: str, metadata: channel.Metadata = None, trust: Trust | None = None
+    ) -> None:
+        self.channel = Channel(address, metadata, trust)
         self.calls: set[object] = set()
         self.healthy = True  # until a probe says otherwise
         self.leads = False  # its etcd member does, which saves a hop for each write

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from grainmesh_api import channel, deadlines
+from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.rpc.cell_client import CellClient, Link
@@ -17,11 +18,16 @@ class Cells:
     """`seeds` are routers or nodes of any cell. They serve only to find the catalog."""
 
     def __init__(
-        self, seeds: Sequence[str], cluster: str = "", metadata: channel.Metadata = None
+        self,
+        seeds: Sequence[str],
+        cluster: str = "",
+        metadata: channel.Metadata = None,
+        trust: Trust | None = None,
     ) -> None:
         self.catalog = pb.Catalog(cluster=cluster)
         self._seeds = seeds
         self._metadata = metadata
+        self._trust = trust
         self._lock = threading.RLock()
         self._links: dict[str, Link] = {}
         self._clients: dict[int, CellClient] = {}
@@ -29,7 +35,9 @@ class Cells:
     def link(self, address: str) -> Link:
         with self._lock:
             if address not in self._links:
-                self._links[address] = Link(address, self._metadata)
+                is_seed = address in self._seeds
+                trust = self._trust if is_seed else self._trust and self._trust.of_nodes()
+                self._links[address] = Link(address, self._metadata, trust)
             return self._links[address]
 
     def _client_of(self, label: str, addresses: Iterable[str]) -> CellClient:

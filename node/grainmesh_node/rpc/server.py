@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ from grainmesh_api import callers, channel, deadlines, limits, messages, status
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Error, InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.v1 import service_pb2 as pb
+from grainmesh_node.rpc.guard import UNGUARDED, Guard
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ MAX_WATCHERS = 512
 _PUBLIC_NAMES = [service.full_name for service in channel.PUBLIC_SERVICES]
 _SPARE_THREADS = 64  # for the cluster's own calls, for health checks, and for refusing
 _DRAIN_S = 10.0
+_SIGNAL_POLL_S = 0.1
 _MAX_MARGIN_S = 0.25
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
@@ -66,11 +69,11 @@ def _abort(context: grpc.ServicerContext, method: str, error: Exception) -> NoRe
     context.abort(code, message)
 
 
-def _credentials(context: grpc.ServicerContext) -> callers.Credentials:
-    return callers.Credentials(callers.secret_in(context.invocation_metadata()))
+def _credentials(context: grpc.ServicerContext, certified: bool) -> callers.Credentials:
+    return callers.Credentials(callers.secret_in(context.invocation_metadata()), certified)
 
 
-def _unary(invoke: Invoke, method: str, room: _Room) -> Any:
+def _unary(invoke: Invoke, method: str, room: _Room, certified: bool) -> Any:
     def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
         try:
             ticket = room.enter()
@@ -78,7 +81,7 @@ def _unary(invoke: Invoke, method: str, room: _Room) -> Any:
                 # Stopping a little early lets the caller hear why, instead of only timing out.
                 left_s = context.time_remaining()
                 deadlines.start(left_s - min(left_s / 8, _MAX_MARGIN_S))
-                callers.presented.set(_credentials(context))
+                callers.presented.set(_credentials(context, certified))
                 return invoke(method, request)
             finally:
                 room.leave(ticket)
@@ -88,13 +91,13 @@ def _unary(invoke: Invoke, method: str, room: _Room) -> Any:
     return grpc.unary_unary_rpc_method_handler(handle)
 
 
-def _streaming(stream: Stream, method: str, room: _Room) -> Any:
+def _streaming(stream: Stream, method: str, room: _Room, certified: bool) -> Any:
     def handle(request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
         try:
             ticket = room.enter()
             try:
                 deadlines.start(math.inf)
-                callers.presented.set(_credentials(context))
+                callers.presented.set(_credentials(context, certified))
                 for reply in stream(request):
                     if not context.is_active():
                         return
@@ -115,22 +118,30 @@ def _no_checkpoints(_request: bytes) -> Iterator[bytes]:
 class Server:
     """Binds at once, so that a busy port is found before the slow part of a start."""
 
-    def __init__(self, host: str, port: int, max_calls: int = DEFAULT_MAX_CALLS) -> None:
+    def __init__(
+        self, host: str, port: int, max_calls: int = DEFAULT_MAX_CALLS, guard: Guard = UNGUARDED
+    ) -> None:
         if not 0 <= port <= 65535:  # gRPC would wrap it around
             raise InvalidArgument(f"must be from 0 to 65535, not {port}", field="port")
-        wanted = Address(host, port).loopback()
+        wanted = guard.bound(Address(host, port))
+        self.tls = guard.tls
+        self.mutual = bool(self.tls and self.tls.mutual)  # every caller has shown a certificate
         self._max_calls = max_calls
         threads = max_calls + MAX_WATCHERS + _SPARE_THREADS
         self._threads = ThreadPoolExecutor(threads, "grainmesh-rpc")
         self._server = grpc.server(self._threads, options=_OPTIONS, maximum_concurrent_rpcs=threads)
         self._health = health.HealthServicer()
         self._serving: bool | None = None
-        self._started = self._stopping = False
+        self._started = self._draining = self._stopping = False
         try:
-            self.address = str(Address(wanted.host, self._server.add_insecure_port(str(wanted))))
+            if self.tls:
+                port = self._server.add_secure_port(str(wanted), self.tls.server_credentials())
+            else:
+                port = self._server.add_insecure_port(str(wanted))
         except RuntimeError:
             cause = f"cannot listen on {wanted}; is the port in use? Choose another with --port"
             raise Unavailable(cause, reason="ERR_PORT") from None
+        self.address = str(Address(wanted.host, port))
 
     def start(
         self, invoke: Invoke, read_checkpoint: Stream = _no_checkpoints, *, serving: bool = True
@@ -147,7 +158,9 @@ class Server:
                 room = room if service in channel.PUBLIC_SERVICES else _Room(math.inf, "")
                 stream = streams.get(name)
                 handlers[name] = (
-                    _streaming(stream, name, room) if stream else _unary(invoke, name, room)
+                    _streaming(stream, name, room, self.mutual)
+                    if stream
+                    else _unary(invoke, name, room, self.mutual)
                 )
             self._server.add_registered_method_handlers(service.full_name, handlers)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
@@ -173,6 +186,18 @@ class Server:
             states = health_pb2.HealthCheckResponse
             for service in ("", *_PUBLIC_NAMES):
                 self._health.set(service, states.SERVING if serving else states.NOT_SERVING)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._serving) and not (self._draining or self._stopping)
+
+    def drain(self, delay_s: float) -> None:
+        """Says that it is not ready, and goes on serving while balancers and routers learn that."""
+        self._draining = True
+        self._health.enter_graceful_shutdown()
+        end = time.monotonic() + delay_s
+        while (left_s := end - time.monotonic()) > 0:
+            time.sleep(min(left_s, _SIGNAL_POLL_S))  # so that a second signal ends the wait
 
     def stop(self) -> None:
         """Takes no more calls, and gives those in progress time to finish."""

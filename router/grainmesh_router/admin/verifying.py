@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from grainmesh_api.channel import Channel
-from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.rpc.cells import Cells
@@ -62,7 +62,7 @@ def verify_cell(cells: Cells, cell: int) -> list[Finding]:
         try:
             return finding_of(ask_to_verify(cells.link(address).channel, mark), cell, name)
         except Error as error:
-            reachable = error.reason != "ERR_UNREACHABLE"
+            reachable = error.reason not in UNCONNECTED
             return Finding(cell, name, 0, "", 0, [f"not checked: {error}"], 0, reachable)
 
     with ThreadPoolExecutor() as pool:

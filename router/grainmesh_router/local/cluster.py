@@ -12,15 +12,19 @@ import filelock
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from grainmesh_api import channel
+from grainmesh_api import callers, channel
 from grainmesh_api.addresses import Address
+from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
+from grainmesh_api.secrets import read_admin_secret
 from grainmesh_consensus.etcd import member
 from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.rpc.cells import Cells
+from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.storage.records import NO_EMBEDDER
 from grainmesh_router.admin import balancing
 from grainmesh_router.admin.status import cluster_status
+from grainmesh_router.init.folder import own_cluster_tls
 from grainmesh_router.local import layout as layouts
 from grainmesh_router.local.layout import Layout
 from grainmesh_router.local.processes import GRAINMESH, Key, Processes, replica_arguments
@@ -39,6 +43,9 @@ class Options:
     port: int = 7410
     node_arguments: Sequence[str] = ()
     embedder: str | None = None  # by default, that of the last run
+    tls: Path | None = None
+    cluster_tls: Path | None = None  # with tokens on, by default one that the launcher makes
+    admin_token_file: Path | None = None
 
 
 def run_lock(folder: Path) -> filelock.BaseFileLock:
@@ -64,6 +71,10 @@ class LocalCluster:
         self._options = options
         self._say = say
         self._mourned: set[int] = set()
+        token = read_admin_secret(options.admin_token_file) if options.admin_token_file else None
+        self.trust = Trust.of(cluster_tls=options.cluster_tls)
+        self._guard = Guard.for_clients(options.tls, token, self.trust)
+        bound = self._guard.bound(Address(options.host, options.port))
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = run_lock(self.folder)
         try:
@@ -71,13 +82,16 @@ class LocalCluster:
         except filelock.Timeout:
             raise Unavailable(f"the cluster in {self.folder} is already up") from None
         try:
-            self.address = _claim_port(Address(options.host, options.port))
+            self.address = _claim_port(bound)
+            if token and not self.trust:
+                self.trust = Trust.of(cluster_tls=own_cluster_tls(self.folder))
             self.layout = self._prepare_layout()
         except BaseException:
             self._lock.release()
             raise
         self.processes = Processes(self.folder)
-        self.cells = Cells(self.layout.nodes(), self.layout.cluster)
+        metadata = callers.metadata_of(token) if token else None
+        self.cells = Cells(self.layout.nodes(), self.layout.cluster, metadata, self.trust)
 
     def _prepare_layout(self) -> Layout:
         options = self._options
@@ -89,7 +103,10 @@ class LocalCluster:
                 )
             layout = layouts.new_layout(options.cells or 2, options.replicas or 3)
             layouts.write_json(self.folder / layouts.FILE, layout)
-        layout = layouts.load(self.folder)
+        with layouts.editing(self.folder) as layout:
+            shared = self.trust and self.trust.cluster
+            layout.cluster_tls = str(shared.path) if shared else None
+            layout.admin_token_file = str(file) if (file := options.admin_token_file) else None
         sizes = {len(cell.replicas) for cell in layout.cells.values()}
         if options.cells not in (None, len(layout.cells)) or options.replicas not in (None, *sizes):
             self._say(
@@ -118,15 +135,19 @@ class LocalCluster:
 
     def start(self, key: Key, program: Sequence[str] = GRAINMESH) -> None:
         """Starts one process of the layout, or the router."""
+        options = self._options
+        tokens = _flags(admin_token_file=options.admin_token_file)
         if key.cell is None or key.replica is None:
             address = Address.parse(self.address)
             where = [f"--host={address.host}", f"--port={address.port}"]
             nodes = f"--nodes={','.join(self.layout.nodes())}"
-            return self.processes.start(key, self.address, [*program, "router", nodes, *where])
+            guards = [*_flags(tls=options.tls, cluster_tls=self.layout.cluster_tls), *tokens]
+            command = [*program, "router", nodes, *where, *guards]
+            return self.processes.start(key, self.address, command)
         config = self.layout.config(self.folder, key.cell, key.replica)
         if key.role == "etcd":
             return self.processes.start_member(key, config)
-        arguments = [*replica_arguments(config), f"--join={','.join(config.join)}"]
+        arguments = [*replica_arguments(config), f"--join={','.join(config.join)}", *tokens]
         if self._options.embedder or self.layout.no_embedder:
             arguments.append(f"--embedder={self._options.embedder or NO_EMBEDDER}")
         command = [*program, "node", *arguments, *self._options.node_arguments]
@@ -163,10 +184,13 @@ class LocalCluster:
         return True
 
     def _router_serves(self) -> bool:
-        with (
-            grpc.insecure_channel(self.address, channel.OPTIONS) as to_router,
-            suppress(grpc.RpcError),
-        ):
+        at = str(Address.parse(self.address).on_this_host())
+        if self._guard.tls:
+            # We may lack its CA. The nodes serve, so a router that listens can answer.
+            with suppress(OSError), socket.create_connection(Address.parse(at), 2):
+                return True
+            return False
+        with grpc.insecure_channel(at, channel.OPTIONS) as to_router, suppress(grpc.RpcError):
             reply = health_pb2_grpc.HealthStub(to_router).Check(health_pb2.HealthCheckRequest(), 2)
             return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
         return False
@@ -232,9 +256,12 @@ class LocalCluster:
                 self._mark_founded()
 
 
-def _claim_port(address: Address) -> str:
+def _flags(**values: object) -> list[str]:
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value]
+
+
+def _claim_port(bound: Address) -> str:
     """The router starts last, so a busy port is looked for first."""
-    bound = address.loopback()
     try:
         family = socket.AF_INET6 if ":" in bound.host else socket.AF_INET
         with socket.create_server(bound, family=family) as probe:

@@ -39,6 +39,8 @@ class Layout(msgspec.Struct, forbid_unknown_fields=True):
     router: str = ""  # where the last run listened
     no_embedder: bool = False  # a model is in the cells' logs, but the choice of none is not
     starts: int = 0  # raised to ask the running launcher to start whatever has stopped
+    cluster_tls: str | None = None  # of the last run, for the commands that are given the folder
+    admin_token_file: str | None = None  # likewise
 
     def add_cell(self, replicas: int) -> int:
         number, self.next_cell = self.next_cell, self.next_cell + 1
@@ -81,6 +83,7 @@ class Layout(msgspec.Struct, forbid_unknown_fields=True):
             listen=Address.parse(listen) if listen else None,
             may_found=not self.cells[cell].founded,
             join=tuple(self.nodes(0)),
+            cluster_tls=Path(self.cluster_tls) if self.cluster_tls else None,
         )
 
 

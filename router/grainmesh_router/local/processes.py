@@ -1,5 +1,6 @@
 """Starts and stops the processes of a local cluster, and lists them in `processes.json`."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
@@ -37,8 +38,18 @@ def replica_arguments(config: ReplicaConfig) -> list[str]:
         *(f"--data={config.data}", f"--cluster={config.cluster}", f"--cell={config.cell}"),
         *(f"--name={config.name}", f"--replicas={replicas}"),
         *([f"--listen={config.listen}"] if config.listen else []),
+        *([f"--cluster-tls={config.cluster_tls}"] if config.cluster_tls else []),
         *(["--found"] if config.may_found else []),
     ]
+
+
+def _environment() -> dict[str, str]:
+    """The launcher's settings are its own, and a child gets what it needs of them as flags."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GRAINMESH_") or name.endswith("_API_KEY")
+    }
 
 
 class Processes:
@@ -55,7 +66,12 @@ class Processes:
         with self.log_path(key).open("ab") as log:
             # In a session of its own, so that Ctrl-C reaches only us and we stop it in order.
             self.children[key] = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=_environment(),
+                start_new_session=True,
             )
         self._addresses[key] = address
         self._write()

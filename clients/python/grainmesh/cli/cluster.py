@@ -8,16 +8,27 @@ from typing import TYPE_CHECKING
 import click
 
 from grainmesh.cli.cluster_access import cells_of, folder_of
-from grainmesh.cli.daemons import host_option, idle, port_option, purge_after_option, until_stopped
+from grainmesh.cli.daemons import (
+    absolute,
+    admin_token_option,
+    host_option,
+    idle,
+    port_option,
+    purge_after_option,
+    tls_option,
+    until_stopped,
+)
 from grainmesh.cli.options import (
     Store,
+    cluster_tls_option,
     embedder_option,
     folder_option,
     json_option,
     qdrant_option,
-    with_place,
+    with_cluster,
 )
 from grainmesh.cli.replica import reindex_option, window_option
+from grainmesh.cli.settings import ServerCommand
 from grainmesh.cli.text import counted, notice, print_json, say
 
 if TYPE_CHECKING:
@@ -36,12 +47,15 @@ def cluster() -> None:
     """Run, inspect and reshape a replicated cluster."""
 
 
-@cluster.command()
+@cluster.command(cls=ServerCommand)
 @folder_option
 @click.option("--cells", type=click.IntRange(1, 64), help="For a new cluster. [default: 2]")
 @_replicas_option("In each cell of a new cluster. [default: 3]")
 @host_option
 @port_option
+@tls_option
+@cluster_tls_option
+@admin_token_option
 @embedder_option
 @qdrant_option
 @reindex_option
@@ -53,6 +67,9 @@ def up(
     replicas: int | None,
     host: str,
     port: int,
+    tls: str | None,
+    cluster_tls: str | None,
+    admin_token_file: str | None,
     embedder: str | None,
     qdrant_url: str | None,
     reindex: bool,
@@ -66,7 +83,15 @@ def up(
         given = {"qdrant-url": qdrant_url, "log-window": window_mib, "purge-after": purge_after_s}
         arguments = [f"--{name}={value}" for name, value in given.items() if value is not None]
         options = Options(
-            cells, replicas, host, port, arguments + ["--reindex"] * reindex, embedder
+            cells,
+            replicas,
+            host,
+            port,
+            arguments + ["--reindex"] * reindex,
+            embedder,
+            tls=absolute(tls),
+            cluster_tls=absolute(cluster_tls),
+            admin_token_file=absolute(admin_token_file),
         )
         with LocalCluster(Path(data), options, notice) as local:
             local.up()
@@ -75,7 +100,7 @@ def up(
 
 
 @cluster.command()
-@with_place
+@with_cluster
 @json_option
 def status(store: Store, as_json: bool) -> None:
     """Show each cell's leader, slots and size, and each replica's lag."""
@@ -132,7 +157,7 @@ wait_option = click.option("--wait/--no-wait", default=True, help="Until the slo
 
 
 @cluster.command()
-@with_place
+@with_cluster
 @wait_option
 def rebalance(store: Store, wait: bool) -> None:
     """Share the slots equally among the cells."""
@@ -140,7 +165,7 @@ def rebalance(store: Store, wait: bool) -> None:
 
 
 @cluster.command()
-@with_place
+@with_cluster
 @cell_option
 @click.option("--undo", is_flag=True, help="Give the cell its share of slots again.")
 @wait_option
@@ -150,7 +175,7 @@ def drain(store: Store, cell: int, undo: bool, wait: bool) -> None:
 
 
 @cluster.command("remove-cell")
-@with_place
+@with_cluster
 @cell_option
 def remove_cell(store: Store, cell: int) -> None:
     """Take a drained cell out. With --data, also stop it and delete its folders."""
@@ -177,7 +202,7 @@ def add_replica(data: str, cell: int) -> None:
 
 
 @cluster.command("remove-replica")
-@with_place
+@with_cluster
 @cell_option
 @replica_option
 def remove_replica(store: Store, cell: int, replica: str) -> None:
@@ -229,7 +254,7 @@ def recover(data: str, cell: int) -> None:
 
 @cluster.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@with_place
+@with_cluster
 @json_option
 def adopt(store: Store, folder: Path, as_json: bool) -> None:
     """Copy an embedded store's FOLDER into the cluster, with journals, vectors and cursors."""
@@ -247,7 +272,7 @@ def adopt(store: Store, folder: Path, as_json: bool) -> None:
 
 
 @cluster.command("abandon-adoption")
-@with_place
+@with_cluster
 def abandon_adoption(store: Store) -> None:
     """Drop the namespaces that an `adopt` which cannot finish has left half copied."""
     from grainmesh_router.admin import adoption

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from grainmesh.cli.daemons import admin_token_in
 from grainmesh.cli.options import Store
 
 if TYPE_CHECKING:
@@ -23,13 +24,18 @@ def folder_of(data: str) -> Path:
 def cells_of(store: Store) -> Iterator["Cells"]:
     """The cluster whose folder, router or node was named."""
     from grainmesh_api.addresses import parse_list
+    from grainmesh_api.callers import metadata_of
+    from grainmesh_api.dialing import Trust
     from grainmesh_node.rpc.cells import Cells
     from grainmesh_router.local import layout as layouts
 
     if store.data:
         layout = layouts.load(folder_of(store.data))
-        cells = Cells(layout.nodes(), layout.cluster)
+        token = store.token or admin_token_in(layout.admin_token_file)
+        trust = Trust.of(cluster_tls=layout.cluster_tls)
+        cells = Cells(layout.nodes(), layout.cluster, metadata_of(token or ""), trust)
     else:
-        cells = Cells(parse_list(store.server, "server"))
+        metadata = metadata_of(store.token or "")
+        cells = Cells(parse_list(store.server, "server"), metadata=metadata, trust=store.trust())
     with closing(cells):
         yield cells

@@ -6,15 +6,20 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import click
 
+from grainmesh.cli.options import text_option
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 
 _SIGNAL_POLL_S = 0.2
 
 host_option = click.option(
-    "--host", default="127.0.0.1", show_default=True, help="A loopback address."
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="Any but a loopback address needs TLS and tokens; see `grainmesh init`.",
 )
 port_option = click.option(
     "--port", type=click.IntRange(0, 65535), default=7410, show_default=True, help="0 picks one."
@@ -35,6 +40,29 @@ purge_after_option = click.option(
     show_default=True,
     help="How long after an erasure a purge begins by itself; inf for never.",
 )
+tls_option = text_option("--tls", metavar="DIR", help="The certificate that clients see.")
+admin_token_option = text_option(
+    "--admin-token-file", metavar="FILE", help="Turn tokens on, with this as the first admin token."
+)
+drain_delay_option = click.option(
+    "--drain-delay",
+    "drain_delay_s",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 3600),
+    default=0.0,
+    show_default=True,
+    help="How long to go on serving after SIGTERM, while reporting not ready.",
+)
+
+
+def admin_token_in(file: str | None) -> str | None:
+    from grainmesh_api.secrets import read_admin_secret
+
+    return read_admin_secret(file) if file else None
+
+
+def absolute(path: str | None) -> Path | None:
+    return Path(path).expanduser().absolute() if path else None
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +14,12 @@ import grainmesh
 
 if TYPE_CHECKING:
     from grainmesh.client import Client
+    from grainmesh_api.dialing import Trust
 
 Command = Callable[..., None]
 
 DATA_VARIABLE, SERVER_VARIABLE = "GRAINMESH_DATA", "GRAINMESH_SERVER"
-IDENTITY_VARIABLE = "GRAINMESH_IDENTITY"
+IDENTITY_VARIABLE, TOKEN_VARIABLE = "GRAINMESH_IDENTITY", "GRAINMESH_TOKEN"
 
 
 def _not_empty(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
@@ -58,6 +59,24 @@ _server_option = text_option(
     metavar="HOST:PORT,…",
     help=f"Talk to this server, or these. [env: {SERVER_VARIABLE}]",
 )
+ca_option = text_option(
+    "--ca",
+    metavar="FILE",
+    envvar="GRAINMESH_CA",
+    help="Use TLS, and trust this CA. [env: GRAINMESH_CA]",
+)
+token_file_option = text_option(
+    "--token-file",
+    metavar="FILE",
+    envvar="GRAINMESH_TOKEN_FILE",
+    help=f"The token for the server. [env: GRAINMESH_TOKEN_FILE or {TOKEN_VARIABLE}]",
+)
+cluster_tls_option = text_option(
+    "--cluster-tls",
+    metavar="DIR",
+    envvar="GRAINMESH_CLUSTER_TLS",
+    help="The cluster's certificate, for mutual TLS with nodes and etcd.",
+)
 fields_argument = click.argument("words", metavar="[FIELDS]...", nargs=-1)
 reason_option = click.option("--reason", metavar="TEXT", default="", help="Why, for the record.")
 justification_option = click.option(
@@ -81,6 +100,12 @@ def require_store(folder: str) -> None:
         raise grainmesh.NotFound(f"there is no store at {folder}; add, import and serve create one")
 
 
+def chosen_token(token_file: str | None) -> str | None:
+    from grainmesh_api.secrets import read_secret
+
+    return read_secret(token_file) if token_file else os.getenv(TOKEN_VARIABLE, "").strip() or None
+
+
 @dataclass(frozen=True)
 class Store:
     data: str | None
@@ -88,6 +113,14 @@ class Store:
     embedder: str | None
     qdrant_url: str | None
     identity: str | None = None
+    token: str | None = field(default=None, repr=False)
+    ca: str | None = None
+    cluster_tls: str | None = None
+
+    def trust(self) -> "Trust | None":
+        from grainmesh_api.dialing import Trust
+
+        return Trust.of(self.ca, self.cluster_tls)
 
     def require_identity(self, role: str) -> None:
         if not self.identity:
@@ -108,7 +141,9 @@ class Store:
 
     def _client(self, embeds: bool, creates: bool) -> "Client":
         if self.data is None:
-            return grainmesh.connect(self.server or "")
+            return grainmesh.connect(
+                self.server or "", self.token, ca=self.ca, cluster_tls=self.cluster_tls
+            )
         if not creates:
             require_store(self.data)
         embedder = self.embedder if embeds else "none"
@@ -140,17 +175,29 @@ def with_place(command: Command) -> Command:
 
     @_data_option
     @_server_option
+    @token_file_option
+    @ca_option
     @functools.wraps(command)
     def run(
         data: str | None,
         server: str | None,
+        token_file: str | None,
+        ca: str | None,
+        cluster_tls: str | None = None,
         embedder: str | None = None,
         qdrant_url: str | None = None,
         **rest: Any,
     ) -> None:
-        command(_chosen_store(data, server, embedder, qdrant_url), **rest)
+        store = _chosen_store(data, server, embedder, qdrant_url)
+        token = chosen_token(token_file)
+        command(replace(store, token=token, ca=ca, cluster_tls=cluster_tls), **rest)
 
     return run
+
+
+def with_cluster(command: Command) -> Command:
+    """As `with_place`, for a command that goes on to the nodes."""
+    return with_place(cluster_tls_option(command))
 
 
 def with_store(command: Command) -> Command:

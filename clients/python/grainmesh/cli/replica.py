@@ -8,8 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grainmesh.cli.daemons import idle, max_calls_option, purge_after_option, until_stopped
-from grainmesh.cli.options import Command, embedder_option, folder_option, qdrant_option
+from grainmesh.cli.daemons import (
+    absolute,
+    admin_token_in,
+    admin_token_option,
+    drain_delay_option,
+    idle,
+    max_calls_option,
+    purge_after_option,
+    until_stopped,
+)
+from grainmesh.cli.options import (
+    Command,
+    cluster_tls_option,
+    embedder_option,
+    folder_option,
+    qdrant_option,
+)
+from grainmesh.cli.settings import ServerCommand
 from grainmesh.cli.text import say
 
 if TYPE_CHECKING:
@@ -42,7 +58,10 @@ def _with_replica(command: Command) -> Command:
         required=True,
         help="The cell's replicas, this one included. Each has that port and the next two.",
     )
-    @click.option("--listen", metavar="HOST:PORT", help="Where to listen, if behind a proxy.")
+    @click.option(
+        "--listen", metavar="HOST:PORT", help="Where to listen, if not on its own address."
+    )
+    @cluster_tls_option
     @click.option("--found", is_flag=True, help="Found the cell. Give it on the first start only.")
     @functools.wraps(command)
     def run(
@@ -52,6 +71,7 @@ def _with_replica(command: Command) -> Command:
         name: str,
         replicas: str,
         listen: str | None,
+        cluster_tls: str | None,
         found: bool,
         **rest: Any,
     ) -> None:
@@ -61,12 +81,12 @@ def _with_replica(command: Command) -> Command:
         bound = Address.parse(listen, "listen") if listen else None
         folder = Path(data).expanduser()
         config = ReplicaConfig(folder, cluster, cell, name, parse_replicas(replicas), bound, found)
-        command(config, **rest)
+        command(replace(config, cluster_tls=absolute(cluster_tls)), **rest)
 
     return run
 
 
-@click.command()
+@click.command(cls=ServerCommand)
 @_with_replica
 @click.option("--join", metavar="HOST:PORT,…", help="Nodes of cell 0, for a node of another cell.")
 @embedder_option
@@ -75,6 +95,8 @@ def _with_replica(command: Command) -> Command:
 @window_option
 @purge_after_option
 @max_calls_option
+@admin_token_option
+@drain_delay_option
 @click.option(
     "--recover",
     is_flag=True,
@@ -89,6 +111,8 @@ def node(
     window_mib: float,
     purge_after_s: float,
     max_calls: int,
+    admin_token_file: str | None,
+    drain_delay_s: float,
     recover: bool,
 ) -> None:
     """Run a replica's storage node until stopped."""
@@ -109,8 +133,9 @@ def node(
             reindex=reindex,
             log_window_bytes=int(window_mib * 2**20),
             purge_after_s=purge_after_s,
+            admin_token=admin_token_in(admin_token_file),
         )
-        with serve_replica(config, max_calls) as replica:
+        with serve_replica(config, max_calls, drain_delay_s) as replica:
             say(f"listening on {config.listen or config.address}")
             idle(replica.ended.is_set)
         if replica.fatal:
@@ -124,7 +149,7 @@ def _recover(config: "ReplicaConfig", join: str | None) -> None:
 
     catalog = recovery.catalog_in(config.data)
     if join:
-        with closing(Cells(parse_list(join, "join"), config.cluster)) as cells:
+        with closing(Cells(parse_list(join, "join"), config.cluster, trust=config.trust)) as cells:
             cells.refresh()
             catalog = cells.catalog
     elif catalog and len(catalog.cells) > 1:
@@ -132,7 +157,7 @@ def _recover(config: "ReplicaConfig", join: str | None) -> None:
     say(recovery.recover([config], catalog).summary())
 
 
-@click.command()
+@click.command(cls=ServerCommand)
 @_with_replica
 def member(config: "ReplicaConfig") -> None:
     """Run a replica's etcd member until stopped."""

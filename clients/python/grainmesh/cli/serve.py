@@ -3,21 +3,29 @@
 import click
 
 from grainmesh.cli.daemons import (
+    admin_token_in,
+    admin_token_option,
+    drain_delay_option,
     host_option,
     idle,
     max_calls_option,
     port_option,
     purge_after_option,
+    tls_option,
     until_stopped,
 )
-from grainmesh.cli.options import embedder_option, folder_option, qdrant_option
+from grainmesh.cli.options import cluster_tls_option, embedder_option, folder_option, qdrant_option
+from grainmesh.cli.settings import ServerCommand
 from grainmesh.cli.text import say
 
 
-@click.command()
+@click.command(cls=ServerCommand)
 @folder_option
 @host_option
 @port_option
+@tls_option
+@admin_token_option
+@drain_delay_option
 @embedder_option
 @qdrant_option
 @purge_after_option
@@ -25,6 +33,9 @@ def serve(
     data: str,
     host: str,
     port: int,
+    tls: str | None,
+    admin_token_file: str | None,
+    drain_delay_s: float,
     embedder: str | None,
     qdrant_url: str | None,
     purge_after_s: float,
@@ -40,22 +51,47 @@ def serve(
             embedder=embedder,
             qdrant_url=qdrant_url,
             purge_after=purge_after_s,
+            tls=tls,
+            admin_token=admin_token_in(admin_token_file),
+            drain_delay_s=drain_delay_s,
         ) as address:
             say(f"listening on {address}")
             idle()
 
 
-@click.command()
+@click.command(cls=ServerCommand)
 @click.option("--nodes", metavar="HOST:PORT,…", required=True, help="Some nodes of the cluster.")
 @host_option
 @port_option
+@tls_option
+@cluster_tls_option
+@admin_token_option
+@drain_delay_option
 @max_calls_option
-def router(nodes: str, host: str, port: int, max_calls: int) -> None:
+def router(
+    nodes: str,
+    host: str,
+    port: int,
+    tls: str | None,
+    cluster_tls: str | None,
+    admin_token_file: str | None,
+    drain_delay_s: float,
+    max_calls: int,
+) -> None:
     """Run a router for a cluster until stopped."""
     with until_stopped():
         from grainmesh_api.addresses import parse_list
         from grainmesh_router.serving import serve_router
 
-        with serve_router(parse_list(nodes, "nodes"), host, port, max_calls) as address:
+        with serve_router(
+            parse_list(nodes, "nodes"),
+            host,
+            port,
+            max_calls,
+            tls=tls,
+            cluster_tls=cluster_tls,
+            admin_token=admin_token_in(admin_token_file),
+            drain_delay_s=drain_delay_s,
+        ) as address:
             say(f"listening on {address}")
             idle()

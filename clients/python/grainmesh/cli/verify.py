@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from grainmesh.cli.cluster_access import cells_of, is_cluster_folder
-from grainmesh.cli.options import Store, json_option, require_store, with_store
+from grainmesh.cli.options import Store, cluster_tls_option, json_option, require_store, with_store
 from grainmesh.cli.text import notice, print_json
 from grainmesh_api.errors import Error, InvalidArgument
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @with_store
+@cluster_tls_option
 @click.option("--repair", is_flag=True, help="Restore each faulty replica from a sound one.")
 @json_option
 def verify(store: Store, repair: bool, as_json: bool) -> None:
@@ -55,12 +56,14 @@ def _of_cluster(store: Store, repair: bool) -> "list[Finding] | None":
 
 def _of_one_store(store: Store) -> "Finding":
     from grainmesh_api.addresses import parse_list
+    from grainmesh_api.callers import metadata_of
     from grainmesh_api.channel import Channel
     from grainmesh_node.node import Node
     from grainmesh_router.admin import verifying
 
     if store.data is None:
-        with closing(Channel(parse_list(store.server, "server")[0])) as channel:
+        address, metadata = parse_list(store.server, "server")[0], metadata_of(store.token or "")
+        with closing(Channel(address, metadata, store.trust())) as channel:
             return verifying.finding_of(verifying.ask_to_verify(channel))
     require_store(store.data)
     with closing(Node(store.data, embedder="none", qdrant_url=store.qdrant_url)) as node:

@@ -8,6 +8,7 @@ from grainmesh.remote import policy
 from grainmesh.remote.policy import Exchange, Peer
 from grainmesh_api.calls import Call
 from grainmesh_api.channel import Channel
+from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error
 from grainmesh_api.merging import Outcome
 from grainmesh_consensus.combiner import Combiner
@@ -16,9 +17,15 @@ R = TypeVar("R")
 
 
 class Connection:
-    def __init__(self, address: str | Sequence[str], token: str | None, timeout_s: float) -> None:
-        self._peer = peer = Peer(address, token, timeout_s)
-        self._channels = {at: Channel(at, peer.metadata) for at in peer.addresses}
+    def __init__(
+        self,
+        address: str | Sequence[str],
+        token: str | None,
+        timeout_s: float,
+        trust: Trust | None = None,
+    ) -> None:
+        self._peer = peer = Peer(address, token, timeout_s, trust)
+        self._channels = {at: Channel(at, peer.metadata, trust) for at in peer.addresses}
         self._lanes = [
             Combiner(self._send, Exchange.weight, policy.MAX_GROUP_BYTES, policy.LANES)
             for _ in range(2)

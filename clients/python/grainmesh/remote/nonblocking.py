@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Any, TypeVar
 
 import grpc
@@ -13,7 +12,8 @@ from grainmesh.remote import policy
 from grainmesh.remote.policy import Exchange, Peer
 from grainmesh_api import channel, status
 from grainmesh_api.calls import Call
-from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.dialing import Dialer, Trust
+from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
 from grainmesh_api.merging import Outcome
 
 R = TypeVar("R")
@@ -26,23 +26,31 @@ class _Lane:
 
 
 class Connection:
-    def __init__(self, address: str | Sequence[str], token: str | None, timeout_s: float) -> None:
-        self._peer = Peer(address, token, timeout_s)
-        self._channels: list[grpc.aio.Channel] = []
+    def __init__(
+        self,
+        address: str | Sequence[str],
+        token: str | None,
+        timeout_s: float,
+        trust: Trust | None = None,
+    ) -> None:
+        self._peer = Peer(address, token, timeout_s, trust)
+        self._dialers = {
+            at: Dialer(at, channel.OPTIONS, trust, has_token=bool(token))
+            for at in self._peer.addresses
+        }
+        self._methods: dict[str, dict[str, Any]] = {}
         self._lanes = [_Lane(), _Lane()]
         self._loop: asyncio.AbstractEventLoop | None = None
         # The loop's own pool has a few threads, which a few watchers would use up.
         self._threads = ThreadPoolExecutor(256, "grainmesh-direct")
 
-    @cached_property
-    def _methods(self) -> dict[str, dict[str, Any]]:
-        """Made at the first call, because a channel belongs to the loop that is running."""
-        methods: dict[str, dict[str, Any]] = {}
-        for address in self._peer.addresses:
-            opened = grpc.aio.insecure_channel(f"dns:///{address}", channel.OPTIONS)
-            self._channels.append(opened)
-            methods[address] = {name: opened.unary_unary(at) for name, at in channel.PATHS.items()}
-        return methods
+    def _open(self, address: str) -> dict[str, Any]:
+        """Not before the first call, because a channel belongs to the loop that is running."""
+        opened = self._dialers[address].open(grpc.aio)
+        self._methods[address] = {
+            name: opened.unary_unary(at) for name, at in channel.PATHS.items()
+        }
+        return self._methods[address]
 
     async def call(self, call: Call[R]) -> R:
         self._loop = self._loop or asyncio.get_running_loop()
@@ -97,10 +105,16 @@ class Connection:
                 sent = self._threads.submit(peer.direct.invoke, method, request, timeout_s)
                 reply = await asyncio.wrap_future(sent)
             else:
-                send = self._methods[address][method]
+                send = (self._methods.get(address) or self._open(address))[method]
                 reply = await send(request, timeout=timeout_s, metadata=peer.metadata)
         except grpc.RpcError as error:
             reply = status.from_rpc_error(error, address)
+            if (
+                reply.reason in UNCONNECTED
+                and self._dialers[address].has_news()
+                and not peer.closed
+            ):
+                self._open(address)
         except asyncio.CancelledError:  # also what a closing channel does to its calls
             peer.check_open()
             raise
@@ -109,7 +123,7 @@ class Connection:
     async def close(self) -> None:
         await asyncio.to_thread(self._peer.close)
         self._threads.shutdown(wait=False)
-        for opened in self._channels:
+        for opened in [opened for dialer in self._dialers.values() for opened in dialer.opened]:
             await opened.close()
 
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from grainmesh.remote import wire
 from grainmesh_api import addresses, limits, merging
 from grainmesh_api.calls import Call
-from grainmesh_api.errors import PASSING, Error, InvalidArgument, Unavailable
+from grainmesh_api.dialing import Trust
+from grainmesh_api.errors import PASSING, UNCONNECTED, Error, InvalidArgument, Unavailable
 from grainmesh_api.status import OF_ONE_COPY
 
 if TYPE_CHECKING:
@@ -26,14 +27,17 @@ _MAX_TIMEOUT_S = limits.REQUEST_WINDOW_MS / 1000 * 2 / 3
 _FIRST_CONTACT_S = 3.0
 # A group that takes longer is split up, so that a cell in trouble holds up only its own calls.
 _GROUP_PATIENCE_S = 2.0
-_OF_THE_SERVER = ("ERR_UNREACHABLE", "ERR_DEADLINE", "ERR_CLOSED")
+_OF_THE_SERVER = (*UNCONNECTED, "ERR_DEADLINE", "ERR_CLOSED")
 _ONLY_NODES_SAY = ("ERR_WRONG_CELL", "ERR_NO_QUORUM")
 
 
 class Peer:
     """The servers that were named, which of them is in use, and what the client knows of them."""
 
-    def __init__(self, address: str | Sequence[str], token: str | None, timeout_s: float) -> None:
+    def __init__(
+        self, address: str | Sequence[str], token: str | None, timeout_s: float, trust: Trust | None
+    ) -> None:
+        self.trust = trust
         self.addresses = addresses.parse_list(address)
         if not 0 < timeout_s <= _MAX_TIMEOUT_S:
             cause = f"must be above 0 and at most {_MAX_TIMEOUT_S:g} seconds"
@@ -67,7 +71,7 @@ class Peer:
             if error.reason in _ONLY_NODES_SAY and not (self.direct or self.closed):
                 from grainmesh.remote.direct import Direct
 
-                self.direct = Direct(self.addresses, self.metadata)
+                self.direct = Direct(self.addresses, self.metadata, self.trust)
             elif error.reason in (*PASSING, *OF_ONE_COPY) and address == self.address:
                 following = self.addresses.index(address) + 1
                 self.address = self.addresses[following % len(self.addresses)]

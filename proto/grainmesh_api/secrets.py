@@ -1,0 +1,35 @@
+"""The secrets of tokens: making one, and reading one from a file."""
+
+import os
+from base64 import urlsafe_b64encode
+from pathlib import Path
+
+from grainmesh_api.errors import InvalidArgument
+
+_MIN_ADMIN_CHARACTERS = 32
+_MAX_CHARACTERS = 1024
+
+
+def new_secret() -> str:
+    return "gm_" + urlsafe_b64encode(os.urandom(32)).decode().rstrip("=")
+
+
+def read_secret(path: str | os.PathLike[str]) -> str:
+    """Editors and shells add byte order marks and line ends, which are no part of it."""
+    with Path(path).expanduser().open("rb") as file:
+        content = file.read(8 * _MAX_CHARACTERS)
+    is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+    secret = content.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").strip()
+    if not (0 < len(secret) <= _MAX_CHARACTERS and secret.isascii() and secret.isprintable()):
+        form = f"one line of 1 to {_MAX_CHARACTERS:,} printable ASCII characters"
+        raise InvalidArgument(f"{path} must hold a token: {form}")
+    return secret
+
+
+def read_admin_secret(path: str | os.PathLike[str]) -> str:
+    if len(secret := read_secret(path)) < _MIN_ADMIN_CHARACTERS:
+        raise InvalidArgument(
+            f"the admin token in {path} must have at least {_MIN_ADMIN_CHARACTERS} characters; "
+            "`grainmesh init` makes one"
+        )
+    return secret

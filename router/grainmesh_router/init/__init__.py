@@ -1,0 +1,1 @@
+"""What `grainmesh init` makes: CAs, certificates, the first admin token and settings."""
