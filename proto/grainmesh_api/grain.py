@@ -25,6 +25,8 @@ class Forms(msgspec.Struct, gc=False):
     wanted_again: bool = False
     flat_fields: dict[str, Any] | None = None  # only if a shallow copy shares nothing mutable
     message: bytes | None = None  # the serialized, typed StoredGrain
+    wording: Any = None  # these two are what a node ranks it by
+    subject_terms: frozenset[str] | None = None
 
 
 class Grain(msgspec.Struct, eq=False, gc=False):

@@ -7,29 +7,46 @@ from grainmesh_node.query.scoring import Ranking, Relevance
 KEYWORD_WEIGHT, VECTOR_WEIGHT = 0.5, 0.5
 
 
-def fuse(keyword: Ranking, full_match: float, vector: Ranking, depth: int) -> Relevance:
-    """Adds the cosine to the keyword score as a share of `full_match`, that of a typical grain
-    with every term. Neither depends on the other hits, so namespaces can be ranked together.
+class Matches:
+    """The best `depth` grains by each index, on scales that hold across namespaces.
 
-    A grain that one ranking lacks gets that ranking's last score if it was cut at `depth`.
+    BM25 counts as a share of the score of a typical grain with every term. A grain that one
+    ranking lacks can score no more than that ranking's floor.
     """
-    keyword_scale = KEYWORD_WEIGHT / full_match if full_match else 0.0
-    keyword_floor = keyword[-1][1] if len(keyword) >= depth else 0.0
-    vector_floor = vector[-1][1] if len(vector) >= depth else 0.0
-    cosines = dict(vector)
-    fused = {
-        seq: keyword_scale * score + VECTOR_WEIGHT * cosines.pop(seq, vector_floor)
-        for seq, score in keyword
-    }
-    for seq, cosine in cosines.items():
-        fused[seq] = keyword_scale * keyword_floor + VECTOR_WEIGHT * cosine
 
-    def parts(seq: int) -> dict[str, float]:
-        by_vector = VECTOR_WEIGHT * dict(vector).get(seq, vector_floor)
-        return {"keyword": fused[seq] - by_vector, "vector": by_vector}
+    __slots__ = (
+        "bm25",
+        "complete",
+        "cosine_floor",
+        "cosines",
+        "keyword_floor",
+        "rarities",
+        "scale",
+    )
 
-    complete = len(keyword) < depth and len(vector) < depth
-    return Relevance(sorted(fused.items(), key=itemgetter(1, 0), reverse=True), parts, complete)
+    def __init__(
+        self, keyword: Ranking, rarities: dict[str, float], vector: Ranking, depth: int
+    ) -> None:
+        self.bm25, self.cosines, self.rarities = dict(keyword), dict(vector), rarities
+        self.scale = 1 / (sum(rarities.values()) or 1.0)
+        self.keyword_floor = keyword[-1][1] if len(keyword) >= depth else 0.0
+        self.cosine_floor = vector[-1][1] if len(vector) >= depth else 0.0
+        self.complete = len(keyword) < depth and len(vector) < depth
+
+    def fused(self) -> Relevance:
+        scale, floor, cosines = KEYWORD_WEIGHT * self.scale, self.cosine_floor, self.cosines
+        least = scale * self.keyword_floor
+        scores = {seq: least + VECTOR_WEIGHT * cosine for seq, cosine in cosines.items()}
+        for seq, bm25 in self.bm25.items():
+            scores[seq] = scale * bm25 + VECTOR_WEIGHT * cosines.get(seq, floor)
+        ranking = sorted(scores.items(), key=itemgetter(1, 0), reverse=True)
+        return Relevance(ranking, self._parts, self.complete)
+
+    def _parts(self, seq: int) -> dict[str, float]:
+        return {
+            "keyword": KEYWORD_WEIGHT * self.scale * self.bm25.get(seq, self.keyword_floor),
+            "vector": VECTOR_WEIGHT * self.cosines.get(seq, self.cosine_floor),
+        }
 
 
 def alone(name: str, ranking: Ranking, depth: int) -> Relevance:

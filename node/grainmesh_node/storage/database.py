@@ -86,6 +86,21 @@ class Snapshot:
             self._check_iterator()
         return found
 
+    def suffixes_before(self, prefix: bytes, end: bytes, limit: int) -> list[bytes]:
+        """As `suffixes`, but backwards, from the last key before `prefix + end`."""
+        iterator, cut = self._iterator, len(prefix)
+        found: list[bytes] = []
+        iterator.seek_for_prev(prefix + end)
+        while (key := iterator.key()) is not None and key[:cut] == prefix:
+            if key[cut:] != end:
+                found.append(key[cut:])
+            if len(found) >= limit:
+                return found
+            iterator.prev()
+        if key is None:
+            self._check_iterator()
+        return found
+
     def items(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """The same as `suffixes` with the values, and without end. Scans may be interleaved."""
         cut, position = len(prefix), None

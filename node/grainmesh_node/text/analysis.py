@@ -5,7 +5,7 @@ import unicodedata
 import regex
 import tantivy
 
-VERSION = b"3"
+VERSION = b"4"
 """Raise this with any change to what the index holds for a grain, so that indexes rebuild."""
 
 _MAX_WORD_CHARS = 64
@@ -47,6 +47,23 @@ were what when where which while who whom whose why will with would you your
 """
 _STOP_WORDS = frozenset(_STOP_TEXT.split())
 
+# Common English words whose forms a stemmer cannot join: "when did it break" and "it broke".
+_IRREGULAR_TEXT = """
+become became, begin began begun, break broke broken, bring brought, build built, buy bought,
+catch caught, child children, choose chose chosen, come came, draw drew drawn, drink drank,
+drive drove driven, eat ate eaten, fall fell fallen, feel felt, fight fought, find found,
+fly flew flown, forget forgot forgotten, freeze froze frozen, get got gotten, give gave given,
+go goes went gone, grow grew grown, hear heard, hide hid hidden, hold held, keep kept,
+know knew known, leave left, lose lost, make made, man men, mean meant, meet met, pay paid,
+ride rode ridden, run ran, say said, see saw seen, sell sold, send sent, sing sang sung, sit sat,
+sleep slept, speak spoke spoken, spend spent, stand stood, steal stole stolen, swim swam,
+take took taken, teach taught, tell told, think thought, throw threw thrown,
+understand understood, wake woke woken, wear wore worn, win won, woman women, write wrote written
+"""
+_BASE_FORMS = {
+    form: base for base, *forms in map(str.split, _IRREGULAR_TEXT.split(",")) for form in forms
+}
+
 
 class _Stems(dict[str, str]):
     """A word's terms, with spaces between: its stem, and those of the parts of a camelCase name."""
@@ -58,15 +75,20 @@ class _Stems(dict[str, str]):
 
     def __missing__(self, word: str) -> str:
         whole = word[:_MAX_WORD_CHARS]
-        stem = self._analyzer.analyze(_lower(whole))[0]
+        stem = self._stem(_lower(whole))
         for part in () if whole[1:].islower() else _HUMP.split(whole):
             if 1 < len(part) < len(whole):
-                stem += " " + self._analyzer.analyze(_lower(part))[0]
+                stem += " " + self._stem(_lower(part))
         if len(self) >= _MAX_CACHED_WORDS:
             self.clear()
         if len(word) <= _MAX_WORD_CHARS:
             self[word] = stem
         return stem
+
+    def _stem(self, word: str) -> str:
+        stem = self._analyzer.analyze(_BASE_FORMS.get(word, word))[0]
+        # So that "thoughts" still matches "thought".
+        return self._analyzer.analyze(_BASE_FORMS[stem])[0] if stem in _BASE_FORMS else stem
 
 
 def _lower(word: str) -> str:

@@ -286,8 +286,8 @@ class TextIndex:
         *,
         with_superseded: bool,
         has_deletions: bool,
-    ) -> tuple[list[tuple[int, float]], float]:
-        """The best (seq, score), best first, and the score of a typical grain with every term.
+    ) -> tuple[list[tuple[int, float]], dict[str, float]]:
+        """The best (seq, score), best first, and the rarity of each term in the namespace.
 
         Fewer than `limit` hits means that there are no more.
         """
@@ -302,13 +302,14 @@ class TextIndex:
             size = searcher.size(tenant, replaced)
             documents, length = documents + size[0], length + size[1]
         if not length:
-            return [], 0.0
+            return [], {}
         # Well within the limits, as superseded versions and later writes must fit too.
         if 2 * documents <= MAX_DOCUMENTS and 2 * length <= MAX_TERMS:
             self._resident.missed(namespace)
-        mean_length, full_match = length / documents, 0.0
+        mean_length = length / documents
 
         scores: dict[int, float] = {}
+        rarities: dict[str, float] = {}
         weights: list[tuple[str, str, int, float]] = []
         for term in terms:
             matching, committed, counted = 0, [], []
@@ -323,8 +324,7 @@ class TextIndex:
                     counted += [
                         (doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms
                     ]
-            rarity = idf(matching + len(counted), documents)
-            full_match += rarity
+            rarity = rarities[term] = idf(matching + len(counted), documents)
             weights += [(term, spelled, listed, rarity) for spelled, listed in committed]
             for doc, count in counted:
                 if among is None or doc.seq in among:
@@ -335,7 +335,7 @@ class TextIndex:
             for seq in replaced:
                 found.pop(seq, None)
             scores.update(found)
-        return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit], full_match
+        return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit], rarities
 
     def faults(self) -> list[str]:
         """What is wrong with the index as a whole."""

@@ -66,17 +66,17 @@ class Postings:
 
     def search(
         self, terms: list[str], limit: int, among: Collection[int] | None, with_superseded: bool
-    ) -> tuple[list[tuple[int, float]], float]:
+    ) -> tuple[list[tuple[int, float]], dict[str, float]]:
         """As `TextIndex.search`."""
         least = _SUPERSEDED if with_superseded else _CURRENT
         with self._lock:
             scope = self._scopes.get(least) or self._scope(least)
             if not scope.documents:
-                return [], 0.0
-            scores, full_match = self._score(terms[:_QUERY_TERMS_AT_ONCE], scope)
+                return [], {}
+            scores, rarities = self._score(terms[:_QUERY_TERMS_AT_ONCE], scope)
             for start in range(_QUERY_TERMS_AT_ONCE, len(terms), _QUERY_TERMS_AT_ONCE):
                 more = self._score(terms[start : start + _QUERY_TERMS_AT_ONCE], scope)
-                scores, full_match = scores + more[0], full_match + more[1]
+                scores, rarities = scores + more[0], rarities + more[1]
         if among is not None:
             scores *= np.isin(scope.seqs, np.fromiter(among, np.int64, len(among)))
         rows = scores.nonzero()[0]
@@ -85,7 +85,9 @@ class Postings:
             rows = rows[best >= np.sort(best)[-limit]]
             best = scores[rows]
         hits = sorted(zip(best.tolist(), scope.seqs[rows].tolist(), strict=True), reverse=True)
-        return [(seq, score) for score, seq in hits[:limit]], full_match
+        return [(seq, score) for score, seq in hits[:limit]], dict(
+            zip(terms, rarities, strict=True)
+        )
 
     def _scope(self, least: int) -> _Scope:
         wanted, lengths = np.array(self._standings, np.uint8) >= least, np.array(self._lengths)
@@ -95,7 +97,7 @@ class Postings:
         scope = self._scopes[least] = _Scope(documents, np.array(self._seqs, np.int64), dampings)
         return scope
 
-    def _score(self, terms: list[str], scope: _Scope) -> tuple[NDArray[np.float64], float]:
+    def _score(self, terms: list[str], scope: _Scope) -> tuple[NDArray[np.float64], list[float]]:
         """All terms take each step together, since a call to NumPy costs more than its work."""
         hashes, size = np.frombuffer(self._terms, np.int64), len(scope.seqs)
         matches = hashes == np.array([[hash(term)] for term in terms])
@@ -105,4 +107,4 @@ class Postings:
         shares = counts / (counts + scope.dampings)
         rarities = [idf(having, scope.documents) for having in (shares > 0).sum(1).tolist()]
         shares *= np.array([[rarity * (K1 + 1)] for rarity in rarities])
-        return shares.sum(0), sum(rarities)
+        return shares.sum(0), rarities

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from grainmesh_node.storage import indexes, keys
 from grainmesh_node.storage.namespace import NamespaceKeys, NamespaceReader
 from grainmesh_node.storage.records import Model, decode_vectors
@@ -36,3 +38,19 @@ def all_entries(reader: NamespaceReader, model: Model) -> Iterator[Entry]:
         seq, vectors = int.from_bytes(number), decode_vectors(value)
         if vectors.model == model.id and vectors.chunks:
             yield seq, vectors.chunks[0], seq not in old
+
+
+def cosines(
+    source: NamespaceKeys, seqs: Iterable[int], model: Model, vector: bytes
+) -> dict[int, float]:
+    """For each of those grains that has vectors, that of its nearest chunk."""
+    owners: list[int] = []
+    chunks: list[bytes] = []
+    for seq in seqs:
+        if (vectors := source.vectors(seq)) and vectors.model == model.id:
+            owners += [seq] * len(vectors.chunks)
+            chunks += vectors.chunks
+    rows = np.frombuffer(b"".join(chunks), "<f4").reshape(-1, model.dimensions)
+    query = np.frombuffer(vector, "<f4")
+    found = np.vecdot(rows, query / np.sqrt(query.dot(query))) / np.sqrt(np.vecdot(rows, rows))
+    return {seq: cosine for cosine, seq in sorted(zip(found.tolist(), owners, strict=True))}
