@@ -55,9 +55,13 @@ def _cut(text: str, size_bytes: int) -> str:
     return text.encode(errors="replace")[:size_bytes].decode(errors="ignore")
 
 
+def code_of(error: errors.Error) -> grpc.StatusCode:
+    return next(_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
+
+
 def to_status(error: errors.Error) -> tuple[grpc.StatusCode, str, bytes]:
     """The code, the message and the serialized google.rpc.Status."""
-    code = next(_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
+    code = code_of(error)
     field, cause = _cut(error.field, 200), _cut(error.cause, _MAX_TEXT_BYTES)
     status = status_pb2.Status(code=code.value[0], message=f"{field}: {cause}" if field else cause)
     info = error_details_pb2.ErrorInfo(

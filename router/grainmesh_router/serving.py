@@ -1,7 +1,7 @@
 """Runs a router for a cluster: what `grainmesh router` does."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from grainmesh_api.channel import PUBLIC_METHODS
 from grainmesh_api.dialing import PathName, Trust
@@ -9,7 +9,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.v1 import cluster_pb2
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.guard import Guard, require_cluster_tls
-from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Server
+from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Beside, Server
 from grainmesh_router.router import Router
 from grainmesh_router.topology import Cluster
 
@@ -25,6 +25,7 @@ def serve_router(
     cluster_tls: PathName | None = None,
     admin_token: str | None = None,
     drain_delay_s: float = 0.0,
+    beside: Beside = nullcontext,
 ) -> Iterator[str]:
     """Serves the cluster that those nodes are in, and gives the address."""
     trust = Trust.of(cluster_tls=cluster_tls)
@@ -32,6 +33,7 @@ def serve_router(
     server = Server(host, port, max_calls, Guard.for_clients(tls, admin_token, trust))
     with ExitStack() as stack:
         stack.callback(server.stop)
+        stack.enter_context(beside(server))
         cluster = Cluster(nodes, max_calls, trust=trust)
         stack.callback(cluster.close)
         router = Router(cluster)

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.guard import Guard
-from grainmesh_node.rpc.server import Server
+from grainmesh_node.rpc.server import Beside, Server
 from grainmesh_node.rpc.service import NodeService
 
 DEFAULT_PORT = 7410
@@ -25,11 +25,13 @@ def serve(
     tls: str | os.PathLike[str] | None = None,
     admin_token: str | None = None,
     drain_delay_s: float = 0.0,
+    beside: Beside = nullcontext,
 ) -> Iterator[str]:
     """Serves a data folder for the length of the block, and gives the address. Port 0 picks one."""
     server = Server(host, port, guard=Guard.for_clients(tls, admin_token))
     with ExitStack() as stack:
         stack.callback(server.stop)
+        stack.enter_context(beside(server))
         node = Node(path, embedder=embedder, qdrant_url=qdrant_url, purge_after_s=purge_after)
         stack.callback(node.close)
         server.start(NodeService(node).invoke)

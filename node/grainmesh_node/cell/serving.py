@@ -1,7 +1,7 @@
 """Runs a replica behind its gRPC server."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.cell.peers import SERVING
@@ -9,18 +9,22 @@ from grainmesh_node.cell.replica import Replica
 from grainmesh_node.cell.service import ReplicaService
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.guard import Guard
-from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Server
+from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Beside, Server
 
 
 @contextmanager
 def serve_replica(
-    config: ReplicaConfig, max_calls: int = DEFAULT_MAX_CALLS, drain_delay_s: float = 0.0
+    config: ReplicaConfig,
+    max_calls: int = DEFAULT_MAX_CALLS,
+    drain_delay_s: float = 0.0,
+    beside: Beside = nullcontext,
 ) -> Iterator[Replica]:
     """The server answers at once, and says how far the replica is from serving."""
     guard = Guard.for_cluster(config.trust, config.admin_token)
     server = Server(*(config.listen or config.address), max_calls, guard)
     with ExitStack() as stack:
         stack.callback(server.stop)
+        stack.enter_context(beside(server))
         replica = Replica(config)
         stack.callback(replica.close)
         service = ReplicaService(replica)

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 import grpc
@@ -16,6 +17,7 @@ from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Error, InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_node.rpc.guard import UNGUARDED, Guard
+from grainmesh_node.telemetry import served
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,9 @@ Invoke = Callable[[str, bytes], bytes]
 """Answers a method's serialized request with its serialized reply, or raises an `Error`."""
 
 Stream = Callable[[bytes], Iterator[bytes]]
+
+Beside = Callable[["Server"], AbstractContextManager[object]]
+"""What runs beside a server, such as its HTTP port, from before it starts until it has stopped."""
 
 DEFAULT_MAX_CALLS = 256
 MAX_WATCHERS = 512
@@ -64,6 +69,7 @@ def _abort(context: grpc.ServicerContext, method: str, error: Exception) -> NoRe
     if not isinstance(error, Error):
         logger.error("%s failed", method, exc_info=error)
         error = Error(f"{method} failed unexpectedly; the server's log has the details")
+    served.failed(error)
     code, message, details = status.to_status(error)
     context.set_trailing_metadata(((status.DETAILS_KEY, details),))
     context.abort(code, message)
@@ -88,7 +94,7 @@ def _unary(invoke: Invoke, method: str, room: _Room, certified: bool) -> Any:
         except Exception as error:
             return _abort(context, method, error)
 
-    return grpc.unary_unary_rpc_method_handler(handle)
+    return grpc.unary_unary_rpc_method_handler(served.unary(method, handle))
 
 
 def _streaming(stream: Stream, method: str, room: _Room, certified: bool) -> Any:
@@ -108,7 +114,7 @@ def _streaming(stream: Stream, method: str, room: _Room, certified: bool) -> Any
         except Exception as error:
             _abort(context, method, error)
 
-    return grpc.unary_stream_rpc_method_handler(handle)
+    return grpc.unary_stream_rpc_method_handler(served.streaming(method, handle))
 
 
 def _no_checkpoints(_request: bytes) -> Iterator[bytes]:
@@ -124,6 +130,7 @@ class Server:
         if not 0 <= port <= 65535:  # gRPC would wrap it around
             raise InvalidArgument(f"must be from 0 to 65535, not {port}", field="port")
         wanted = guard.bound(Address(host, port))
+        self.asked_port = port
         self.tls = guard.tls
         self.mutual = bool(self.tls and self.tls.mutual)  # every caller has shown a certificate
         self._max_calls = max_calls

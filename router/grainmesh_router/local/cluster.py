@@ -22,6 +22,7 @@ from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.storage.records import NO_EMBEDDER
+from grainmesh_node.web import port as web
 from grainmesh_router.admin import balancing
 from grainmesh_router.admin.status import cluster_status
 from grainmesh_router.init.folder import own_cluster_tls
@@ -46,6 +47,8 @@ class Options:
     tls: Path | None = None
     cluster_tls: Path | None = None  # with tokens on, by default one that the launcher makes
     admin_token_file: Path | None = None
+    http_port: int | None = 0
+    server_arguments: Sequence[str] = ()  # for the router and the nodes
 
 
 def run_lock(folder: Path) -> filelock.BaseFileLock:
@@ -82,7 +85,12 @@ class LocalCluster:
         except filelock.Timeout:
             raise Unavailable(f"the cluster in {self.folder} is already up") from None
         try:
-            self.address = _claim_port(bound)
+            # The router starts last, so a busy port is looked for first.
+            with web.listen(bound, "--port") as probe:
+                self.address = str(Address(bound.host, probe.getsockname()[1]))
+                self._http = web.listen_beside(bound, options.http_port)
+            self._http_port = self._http.getsockname()[1]
+            self.url = web.url_of(self._http, secure=bool(options.tls))
             if token and not self.trust:
                 self.trust = Trust.of(cluster_tls=own_cluster_tls(self.folder))
             self.layout = self._prepare_layout()
@@ -120,6 +128,7 @@ class LocalCluster:
 
     def __exit__(self, *_: object) -> None:
         try:
+            self._http.close()
             self.cells.close()
             self.processes.stop(list(self.processes.children))
         finally:
@@ -142,7 +151,9 @@ class LocalCluster:
             where = [f"--host={address.host}", f"--port={address.port}"]
             nodes = f"--nodes={','.join(self.layout.nodes())}"
             guards = [*_flags(tls=options.tls, cluster_tls=self.layout.cluster_tls), *tokens]
-            command = [*program, "router", nodes, *where, *guards]
+            where.append(f"--http-port={self._http_port}")
+            command = [*program, "router", nodes, *where, *guards, *options.server_arguments]
+            self._http.close()  # held until now, so that no other server took it meanwhile
             return self.processes.start(key, self.address, command)
         config = self.layout.config(self.folder, key.cell, key.replica)
         if key.role == "etcd":
@@ -150,6 +161,8 @@ class LocalCluster:
         arguments = [*replica_arguments(config), f"--join={','.join(config.join)}", *tokens]
         if self._options.embedder or self.layout.no_embedder:
             arguments.append(f"--embedder={self._options.embedder or NO_EMBEDDER}")
+        http_port = (config.listen or config.address).port + layouts.HTTP_OFFSET
+        arguments += [f"--http-port={http_port}", *options.server_arguments]
         command = [*program, "node", *arguments, *self._options.node_arguments]
         return self.processes.start(key, str(config.address), command)
 
@@ -258,14 +271,3 @@ class LocalCluster:
 
 def _flags(**values: object) -> list[str]:
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value]
-
-
-def _claim_port(bound: Address) -> str:
-    """The router starts last, so a busy port is looked for first."""
-    try:
-        family = socket.AF_INET6 if ":" in bound.host else socket.AF_INET
-        with socket.create_server(bound, family=family) as probe:
-            return str(Address(bound.host, probe.getsockname()[1]))
-    except OSError as error:
-        cause = f"cannot listen on {bound} ({error.strerror}); choose another port with --port"
-        raise Unavailable(cause, reason="ERR_PORT") from None

@@ -16,6 +16,7 @@ from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.storage.folder import sync_folder
 
 FILE = "cluster.json"
+HTTP_OFFSET = 3  # from a node's port to its HTTP port
 
 # Below the range from which the system numbers outgoing connections, so they stay free.
 _PORTS = range(20_000, 32_000, 4)
@@ -61,11 +62,11 @@ class Layout(msgspec.Struct, forbid_unknown_fields=True):
         return replica
 
     def free_port(self) -> int:
-        """The first of three ports in a row that nothing has."""
+        """The first of four ports in a row that nothing has."""
         replicas = [r for cell in self.cells.values() for r in cell.replicas.values()]
         taken = {Address.parse(at).port for r in replicas for at in (r.address, r.listen) if at}
         ports = (port for port in random.sample(_PORTS, len(_PORTS)) if port not in taken)
-        return next(port for port in ports if all(_is_free(port + i) for i in range(3)))
+        return next(port for port in ports if all(_is_free(port + i) for i in range(4)))
 
     def nodes(self, cell: int | None = None) -> list[str]:
         cells = self.cells.values() if cell is None else [self.cell(cell)]

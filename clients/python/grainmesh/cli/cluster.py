@@ -18,6 +18,7 @@ from grainmesh.cli.daemons import (
     tls_option,
     until_stopped,
 )
+from grainmesh.cli.monitoring import Monitoring, announce, with_monitoring
 from grainmesh.cli.options import (
     Store,
     cluster_tls_option,
@@ -61,7 +62,9 @@ def cluster() -> None:
 @reindex_option
 @window_option
 @purge_after_option
+@with_monitoring
 def up(
+    monitoring: Monitoring,
     data: str,
     cells: int | None,
     replicas: int | None,
@@ -77,7 +80,7 @@ def up(
     purge_after_s: float,
 ) -> None:
     """Run a whole cluster on this machine until stopped."""
-    with until_stopped():
+    with until_stopped(monitoring.log_format):
         from grainmesh_router.local.cluster import LocalCluster, Options
 
         given = {"qdrant-url": qdrant_url, "log-window": window_mib, "purge-after": purge_after_s}
@@ -92,10 +95,12 @@ def up(
             tls=absolute(tls),
             cluster_tls=absolute(cluster_tls),
             admin_token_file=absolute(admin_token_file),
+            http_port=monitoring.http_port,
+            server_arguments=monitoring.arguments(),
         )
         with LocalCluster(Path(data), options, notice) as local:
             local.up()
-            say(f"listening on {local.address}")
+            announce(local.address, local.url)
             idle(local.follow_layout)
 
 

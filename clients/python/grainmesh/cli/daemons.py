@@ -1,7 +1,6 @@
 """What the commands that run until stopped have in common."""
 
 import gc
-import logging
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -66,12 +65,14 @@ def absolute(path: str | None) -> Path | None:
 
 
 @contextmanager
-def until_stopped() -> Iterator[None]:
+def until_stopped(log_format: str = "text") -> Iterator[None]:
     """SIGINT and SIGTERM unwind the block, which is the normal way for it to end."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
+        from grainmesh_node.telemetry import logs
+
+        logs.start(log_format)
         yield
 
 

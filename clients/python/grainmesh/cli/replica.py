@@ -18,6 +18,7 @@ from grainmesh.cli.daemons import (
     purge_after_option,
     until_stopped,
 )
+from grainmesh.cli.monitoring import Monitoring, announce, log_format_option, with_monitoring
 from grainmesh.cli.options import (
     Command,
     cluster_tls_option,
@@ -102,8 +103,10 @@ def _with_replica(command: Command) -> Command:
     is_flag=True,
     help="Found the cell's log anew from this replica, after its quorum is lost, and exit.",
 )
+@with_monitoring
 def node(
     config: "ReplicaConfig",
+    monitoring: Monitoring,
     join: str | None,
     embedder: str | None,
     qdrant_url: str | None,
@@ -121,7 +124,7 @@ def node(
         return
     if config.cell and not join:
         raise click.UsageError("a node of any cell but 0 needs --join")
-    with until_stopped():
+    with until_stopped(monitoring.log_format):
         from grainmesh_api.addresses import parse_list
         from grainmesh_node.cell.serving import serve_replica
 
@@ -135,8 +138,9 @@ def node(
             purge_after_s=purge_after_s,
             admin_token=admin_token_in(admin_token_file),
         )
-        with serve_replica(config, max_calls, drain_delay_s) as replica:
-            say(f"listening on {config.listen or config.address}")
+        watching = monitoring.start("node")
+        with serve_replica(config, max_calls, drain_delay_s, watching.beside) as replica:
+            announce(config.listen or config.address, watching.url)
             idle(replica.ended.is_set)
         if replica.fatal:
             raise replica.fatal
@@ -159,9 +163,10 @@ def _recover(config: "ReplicaConfig", join: str | None) -> None:
 
 @click.command(cls=ServerCommand)
 @_with_replica
-def member(config: "ReplicaConfig") -> None:
+@log_format_option
+def member(config: "ReplicaConfig", log_format: str) -> None:
     """Run a replica's etcd member until stopped."""
-    with until_stopped():
+    with until_stopped(log_format):
         from grainmesh_node.cell.launcher import exec_member
 
         exec_member(config)

@@ -14,9 +14,9 @@ from grainmesh.cli.daemons import (
     tls_option,
     until_stopped,
 )
+from grainmesh.cli.monitoring import Monitoring, announce, with_monitoring
 from grainmesh.cli.options import cluster_tls_option, embedder_option, folder_option, qdrant_option
 from grainmesh.cli.settings import ServerCommand
-from grainmesh.cli.text import say
 
 
 @click.command(cls=ServerCommand)
@@ -29,7 +29,9 @@ from grainmesh.cli.text import say
 @embedder_option
 @qdrant_option
 @purge_after_option
+@with_monitoring
 def serve(
+    monitoring: Monitoring,
     data: str,
     host: str,
     port: int,
@@ -41,9 +43,10 @@ def serve(
     purge_after_s: float,
 ) -> None:
     """Serve a data folder over gRPC until stopped."""
-    with until_stopped():
+    with until_stopped(monitoring.log_format):
         from grainmesh_router import standalone
 
+        watching = monitoring.start("serve")
         with standalone.serve(
             data,
             host=host,
@@ -54,8 +57,9 @@ def serve(
             tls=tls,
             admin_token=admin_token_in(admin_token_file),
             drain_delay_s=drain_delay_s,
+            beside=watching.beside,
         ) as address:
-            say(f"listening on {address}")
+            announce(address, watching.url)
             idle()
 
 
@@ -68,7 +72,9 @@ def serve(
 @admin_token_option
 @drain_delay_option
 @max_calls_option
+@with_monitoring
 def router(
+    monitoring: Monitoring,
     nodes: str,
     host: str,
     port: int,
@@ -79,10 +85,11 @@ def router(
     max_calls: int,
 ) -> None:
     """Run a router for a cluster until stopped."""
-    with until_stopped():
+    with until_stopped(monitoring.log_format):
         from grainmesh_api.addresses import parse_list
         from grainmesh_router.serving import serve_router
 
+        watching = monitoring.start("router")
         with serve_router(
             parse_list(nodes, "nodes"),
             host,
@@ -92,6 +99,7 @@ def router(
             cluster_tls=cluster_tls,
             admin_token=admin_token_in(admin_token_file),
             drain_delay_s=drain_delay_s,
+            beside=watching.beside,
         ) as address:
-            say(f"listening on {address}")
+            announce(address, watching.url)
             idle()

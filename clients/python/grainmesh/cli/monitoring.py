@@ -1,0 +1,79 @@
+"""The options and the set-up by which a server is watched: its HTTP port, logs and exporters."""
+
+import functools
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from grainmesh.cli.options import Command
+from grainmesh.cli.text import say
+
+if TYPE_CHECKING:
+    from grainmesh_node.telemetry.watching import Watching
+
+_HOST = re.compile(r"[\w.-]+|[0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*", re.ASCII)
+
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["json", "text"]),
+    default="json",
+    show_default=True,
+    help="Of the lines on standard error.",
+)
+
+
+class Monitoring(NamedTuple):
+    http_port: int | None
+    allowed_hosts: tuple[str, ...]
+    log_format: str
+
+    def arguments(self) -> list[str]:
+        """What to pass on to a server that this process starts, but for the port."""
+        hosts = [f"--allow-host={host}" for host in self.allowed_hosts]
+        return [f"--log-format={self.log_format}", *hosts]
+
+    def start(self, role: str) -> "Watching":
+        from grainmesh_node.telemetry.watching import Watching
+
+        return Watching(role, self.http_port, self.allowed_hosts)
+
+
+def announce(address: object, url: str | None) -> None:
+    say(f"listening on {address}")
+    if url:
+        say(f"health and metrics on {url}")
+
+
+def _check_hosts(_: object, __: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    hosts = tuple(host.strip() for listed in given for host in listed.split(","))
+    for host in hosts:
+        if not _HOST.fullmatch(host):
+            raise click.BadParameter(f"{host!r:.80} is not a host's name, without scheme or port")
+    return hosts
+
+
+def with_monitoring(command: Command) -> Command:
+    """Adds the options, and passes them as `monitoring`."""
+
+    @click.option(
+        "--http-port",
+        type=click.IntRange(0, 65535),
+        help="For /healthz, /readyz and /metrics; 0 picks one. "
+        "[default: 7411 or else a free one; none for a node]",
+    )
+    @click.option(
+        "--allow-host",
+        metavar="NAME,…",
+        multiple=True,
+        callback=_check_hosts,
+        help="Another Host that the HTTP port answers to.",
+    )
+    @log_format_option
+    @functools.wraps(command)
+    def run(
+        *args: Any, http_port: int | None, allow_host: tuple[str, ...], log_format: str, **rest: Any
+    ) -> None:
+        command(*args, monitoring=Monitoring(http_port, allow_host, log_format), **rest)
+
+    return run

@@ -1,0 +1,68 @@
+"""Counters, histograms and gauges in plain lists and dicts, which OpenTelemetry reads on export.
+
+Recording on the SDK's own instruments takes as long as a whole merged read. No increment here
+spans a point at which Python switches threads, so none needs a lock.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+Labels = tuple[str, ...]
+
+BOUNDS_S = (
+    *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
+    *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0),
+)
+
+
+@dataclass(eq=False)
+class Instrument:
+    name: str
+    unit: str
+    description: str
+    labels: Labels = ()
+
+    def __post_init__(self) -> None:
+        INSTRUMENTS.append(self)
+
+
+@dataclass(eq=False)
+class Counter(Instrument):
+    counts: defaultdict[Labels, int] = field(default_factory=lambda: defaultdict(int))
+
+
+@dataclass(eq=False)
+class Durations(Instrument):
+    """A histogram. Each series is the count of each bucket, and then the sum."""
+
+    series: dict[Labels, list[float]] = field(default_factory=dict)
+
+    def record(self, labels: Labels, seconds: float, times: int = 1) -> None:
+        series = self.series.get(labels) or self.series.setdefault(
+            labels, [0] * (len(BOUNDS_S) + 2)
+        )
+        series[bisect_left(BOUNDS_S, seconds)] += times
+        series[-1] += seconds * times
+
+
+class Gauge(Instrument):
+    """Its values come from the sources that are being watched."""
+
+
+Reading = tuple[Gauge, Labels, float]
+Source = Callable[[], Iterable[Reading]]
+
+INSTRUMENTS: list[Instrument] = []
+_sources: dict[object, Source] = {}
+
+
+def watch(source: Source) -> Callable[[], object]:
+    """Has `source` called at each export, until the function that this returns is."""
+    _sources[ticket := object()] = source
+    return lambda: _sources.pop(ticket, None)
+
+
+def sources() -> list[Source]:
+    return list(_sources.values())
