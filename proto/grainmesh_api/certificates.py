@@ -1,5 +1,6 @@
 """What a TLS folder holds, checked so that it is known to work before anything is given it."""
 
+import codecs
 import ipaddress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
@@ -15,6 +17,7 @@ from grainmesh_api.errors import InvalidArgument
 CERTIFICATE, KEY, CA = "tls.crt", "tls.key", "ca.crt"
 AS_SERVER, AS_CLIENT = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH
 
+_CURVES = ("secp256r1", "secp384r1")  # with any other, gRPC fails each handshake
 _MAX_FILE_BYTES = 4 << 20  # a system's whole bundle has about 200 KiB
 
 
@@ -30,6 +33,13 @@ def read(path: Path) -> bytes:
         raise refusal(f"cannot read {path}: {error.strerror}") from None
     if len(content) > _MAX_FILE_BYTES:
         raise refusal(f"{path} is over {_MAX_FILE_BYTES >> 20} MiB, too large for a PEM file")
+    return content
+
+
+def _read_strictly(path: Path) -> bytes:
+    """For the files that etcd and OpenSSL read too, which we cannot mend on the way."""
+    if (content := read(path)).startswith(codecs.BOM_UTF8):
+        raise refusal(f"{path} starts with a byte order mark; save it as plain ASCII")
     return content
 
 
@@ -102,15 +112,19 @@ def load(folder: Path, mutual: bool) -> Certificate:
     """Only a folder for mutual TLS needs `ca.crt`; a public CA's secrets come without it."""
     if not folder.is_dir():
         raise refusal(f"{folder} is not a folder; `grainmesh init` makes the TLS folders")
-    path, key = folder / CERTIFICATE, read(folder / KEY)
-    chain = parse(read(path), path)
+    path, key = folder / CERTIFICATE, _read_strictly(folder / KEY)
+    chain = parse(_read_strictly(path), path)
     try:
         public = load_pem_private_key(key, None, unsafe_skip_rsa_key_validation=True).public_key()
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise refusal(f"{folder / KEY} holds no whole, unencrypted key in PEM form") from None
     if public != chain[0].public_key():
         raise refusal(f"{folder / KEY} is not the key of {path}")
-    found = Certificate(chain, key, parse(read(folder / CA), folder / CA) if mutual else [])
+    is_on_curve = isinstance(public, ec.EllipticCurvePublicKey) and public.curve.name in _CURVES
+    if not (is_on_curve or (isinstance(public, rsa.RSAPublicKey) and public.key_size >= 2048)):
+        raise refusal(f"{folder / KEY} must be ECDSA P-256 or P-384, or RSA of 2,048 bits or more")
+    authorities = parse(_read_strictly(folder / CA), folder / CA) if mutual else []
+    found = Certificate(chain, key, authorities)
     if (now := datetime.now(UTC)) > found.expires:
         when = f"{found.expires:%Y-%m-%d %H:%M} UTC"
         raise refusal(f"{path} expired on {when}; `grainmesh init DIR --renew` renews it")

@@ -66,14 +66,19 @@ class TlsFolder:
             )
 
     def server_credentials(self) -> grpc.ServerCredentials:
-        def configuration() -> grpc.ServerCertificateConfiguration:
-            now = self.current()
-            pair = now.key, to_pem(now.chain)
-            return grpc.ssl_server_certificate_configuration(
-                [pair], to_pem(now.authorities) or None
-            )
+        given: Certificate | None = None
 
-        return grpc.dynamic_ssl_server_credentials(configuration(), configuration, self.mutual)
+        def if_changed() -> grpc.ServerCertificateConfiguration | None:
+            nonlocal given
+            if (now := self.current()) is given:
+                return None
+            given, pair = now, (now.key, to_pem(now.chain))
+            authorities = to_pem(now.authorities) or None
+            return grpc.ssl_server_certificate_configuration([pair], authorities)
+
+        first = if_changed()
+        assert first
+        return grpc.dynamic_ssl_server_credentials(first, if_changed, self.mutual)
 
     def ssl_context(self) -> ssl.SSLContext:
         """For an HTTP server. It asks for no client certificate."""

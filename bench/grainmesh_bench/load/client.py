@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 
 import msgspec
+from msgspec.structs import asdict
 
 from grainmesh import Error, aio
 from grainmesh_bench.load import protocol
@@ -68,7 +69,9 @@ async def _follow(assignment: Assignment, stages: asyncio.Queue[Stage]) -> None:
     async with AsyncExitStack() as stack:
         clients = [
             await stack.enter_async_context(
-                aio.connect(assignment.target.addresses, assignment.token, timeout=plan.timeout_s)
+                aio.connect(
+                    assignment.target.addresses, timeout=plan.timeout_s, **asdict(assignment.access)
+                )
             )
             for _ in range(plan.share(plan.connections, assignment.process))
         ]

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from grainmesh.cli.options import SERVER_VARIABLE, text_option
+from grainmesh.cli.options import (
+    SERVER_VARIABLE,
+    TOKEN_VARIABLE,
+    ca_option,
+    chosen_token,
+    cluster_tls_option,
+    text_option,
+    token_file_option,
+)
 from grainmesh.cli.text import counted, notice, print_json, say, visible
 from grainmesh_bench.load.mixes import MIXES, parse_mix
 from grainmesh_bench.options import json_option, seed_option
@@ -18,7 +26,6 @@ if TYPE_CHECKING:
     from grainmesh_bench.load.plan import Plan
     from grainmesh_bench.load.report import Report
 
-TOKEN_VARIABLE = "GRAINMESH_TOKEN"
 
 _DAY_S = 86_400
 _MAX_DEFAULT_PROCESSES = 8
@@ -48,6 +55,9 @@ def _setting(*names: str, **options: Any) -> Callable[[Callable[..., None]], Cal
     help=f"Load this server, or these. By default, a scratch one. [env: {SERVER_VARIABLE}]",
 )
 @text_option("--token", envvar=TOKEN_VARIABLE, help=f"For the server. [env: {TOKEN_VARIABLE}]")
+@token_file_option
+@ca_option
+@cluster_tls_option
 @click.option(
     "--cells", type=click.IntRange(1, 8), help="Load a scratch cluster, of three replicas a cell."
 )
@@ -97,6 +107,9 @@ def _setting(*names: str, **options: Any) -> Callable[[Callable[..., None]], Cal
 def load(
     server: str | None,
     token: str | None,
+    token_file: str | None,
+    ca: str | None,
+    cluster_tls: str | None,
     cells: int | None,
     html: Path | None,
     as_json: bool,
@@ -111,8 +124,12 @@ def load(
     write_page = _page_writer(html) if html else None
 
     from grainmesh_bench.load import suite, summary
+    from grainmesh_bench.load.protocol import Access
 
-    report = suite.run(plan, addresses, token, cells)
+    access = Access()
+    if addresses:
+        access = Access(token if _was_typed("token") else chosen_token(token_file), ca, cluster_tls)
+    report = suite.run(plan, addresses, access, cells)
     if as_json:
         print_json(report)
     else:
@@ -140,9 +157,9 @@ def _addresses(server: str | None, cells: int | None) -> list[str] | None:
         raise click.UsageError("--cells starts a scratch cluster; give it or --server, not both")
     if server and not cells:
         return parse_list(server, "--server")
-    for option in ("token", "keep"):
+    for option in ("token", "token_file", "ca", "cluster_tls", "keep"):
         if _was_typed(option):
-            raise click.UsageError(f"--{option} needs --server")
+            raise click.UsageError(f"--{option.replace('_', '-')} needs --server")
     return None
 
 

@@ -9,10 +9,18 @@ import msgspec
 from grainmesh_bench.load.plan import Plan, Target
 
 
+class Access(msgspec.Struct):
+    """What a client needs to be let in, as `grainmesh.connect` takes it."""
+
+    token: str | None = None
+    ca: str | None = None
+    cluster_tls: str | None = None
+
+
 class Assignment(msgspec.Struct):
     plan: Plan
     target: Target
-    token: str | None
+    access: Access
     namespaces: list[str]
     process: int
 

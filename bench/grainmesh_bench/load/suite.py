@@ -18,7 +18,7 @@ from grainmesh_bench.load import figures, namespaces, progress, targets
 from grainmesh_bench.load.fleet import Fleet
 from grainmesh_bench.load.notes import notes_on
 from grainmesh_bench.load.plan import Plan
-from grainmesh_bench.load.protocol import Assignment, Done, Preloaded, Problem, Stage, Tick
+from grainmesh_bench.load.protocol import Access, Assignment, Done, Preloaded, Problem, Stage, Tick
 from grainmesh_bench.load.report import Clients, Report, latency_of, row_of
 from grainmesh_bench.load.tally import Problems, Tally
 from grainmesh_bench.load.timeline import Point, Timeline
@@ -113,17 +113,17 @@ def _audit(db: grainmesh.Client, names: list[str], done: list[Done]) -> list[Pro
     return list(namespaces.audit(db, names, stored, unsure))
 
 
-def run(plan: Plan, addresses: list[str] | None, token: str | None, cells: int | None) -> Report:
+def run(plan: Plan, addresses: list[str] | None, access: Access, cells: int | None) -> Report:
     run_id, started = namespaces.new_run_id(), datetime.now(UTC).replace(microsecond=0)
     wrong, notes = Problems(), []
     with (
-        targets.opened(addresses, token, cells, plan.timeout_s) as (target, db),
+        targets.opened(addresses, access, cells, plan.timeout_s) as (target, db),
         # A scratch store goes as a whole.
         namespaces.claimed(db, run_id, plan.namespaces, keep=plan.keep or not addresses) as claim,
     ):
         names = claim.names
         notice(f"writing to {figures.span_of(names)} on {figures.place_of(target)}")
-        assignments = [Assignment(plan, target, token, names, n) for n in range(plan.processes)]
+        assignments = [Assignment(plan, target, access, names, n) for n in range(plan.processes)]
         outcome = asyncio.run(_drive(assignments))
         timed, tally = outcome.timed, outcome.timed.tally
         wrong.add([*outcome.warmup.tally.wrong.listed(), *tally.wrong.listed()])

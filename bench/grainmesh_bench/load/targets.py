@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 import grainmesh
 from grainmesh_bench.load.plan import Target
+from grainmesh_bench.load.protocol import Access
 from grainmesh_bench.scratch import REPLICAS, ScratchCluster
 from grainmesh_bench.workload import DIMENSIONS
 from grainmesh_router.local import layout as layouts
-from grainmesh_router.local.processes import GRAINMESH
+from grainmesh_router.local.processes import GRAINMESH, child_environment
 
 _STOP_S = 20.0
 _READY = "listening on "
@@ -26,6 +29,7 @@ def _scratch_server() -> Iterator[str]:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
+            env=child_environment(),
             start_new_session=True,  # so that Ctrl-C does not stop it under the clients
         ) as server,
     ):
@@ -43,11 +47,13 @@ def _scratch_server() -> Iterator[str]:
 
 @contextmanager
 def opened(
-    addresses: list[str] | None, token: str | None, cells: int | None, timeout_s: float
+    addresses: list[str] | None, access: Access, cells: int | None, timeout_s: float
 ) -> Iterator[tuple[Target, grainmesh.Client]]:
     with ExitStack() as stack:
         if addresses:
-            db = stack.enter_context(grainmesh.connect(addresses, token, timeout=timeout_s))
+            db = stack.enter_context(
+                grainmesh.connect(addresses, timeout=timeout_s, **asdict(access))
+            )
             yield _given(addresses, db), db
             return
         if cells:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from grainmesh import Error
+from grainmesh_router.local.processes import child_environment
 
 _STOP_S = 10.0
 
@@ -25,7 +26,7 @@ def running(command: Sequence[object], **options: Any) -> Iterator[subprocess.Po
 @contextmanager
 def serving(command: Sequence[object]) -> Iterator[str]:
     """The address with which a server ends its first line."""
-    with running(command, stdout=subprocess.PIPE) as child:
+    with running(command, stdout=subprocess.PIPE, env=child_environment()) as child:
         assert child.stdout is not None
         words = child.stdout.readline().decode().split()
         if not words:

@@ -13,7 +13,7 @@ import psutil
 
 from grainmesh import Error
 from grainmesh_bench.scale.figures import MB
-from grainmesh_router.local.processes import GRAINMESH
+from grainmesh_router.local.processes import GRAINMESH, child_environment
 
 _SAMPLE_EVERY_S = 0.02
 _SAMPLES_A_CENSUS = 50  # finding children reads every process of the machine
@@ -85,6 +85,7 @@ class Command:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._errors,
+            env=child_environment(),
         )
 
     def __enter__(self) -> Self:

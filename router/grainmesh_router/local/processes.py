@@ -43,8 +43,8 @@ def replica_arguments(config: ReplicaConfig) -> list[str]:
     ]
 
 
-def _environment() -> dict[str, str]:
-    """The launcher's settings are its own, and a child gets what it needs of them as flags."""
+def child_environment() -> dict[str, str]:
+    """Our settings are our own, and a child gets what it needs of them as flags."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -70,7 +70,7 @@ class Processes:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=_environment(),
+                env=child_environment(),
                 start_new_session=True,
             )
         self._addresses[key] = address

@@ -12,12 +12,17 @@ from typing import Any
 
 import click
 
+from grainmesh.cli.options import SERVER_VARIABLE, TOKEN_VARIABLE
+
 PREFIX = "GRAINMESH_"
 
-OTHER_VARIABLES = ("GRAINMESH_EMBEDDER_API_KEY", "GRAINMESH_QDRANT_API_KEY")
-"""Secrets, which have no flag because a command line is there for all to see."""
-
-_OF_CLIENTS = ("GRAINMESH_SERVER", "GRAINMESH_TOKEN")
+_NOT_OPTIONS = (
+    SERVER_VARIABLE,
+    # Secrets have no flag, because a command line is there for all to see.
+    TOKEN_VARIABLE,
+    "GRAINMESH_EMBEDDER_API_KEY",
+    "GRAINMESH_QDRANT_API_KEY",
+)
 _OF_TESTS = "GRAINMESH_TEST_"
 _PATHS = ("DIR", "FILE")
 _MAX_FILE_BYTES = 1 << 20
@@ -66,36 +71,41 @@ def _commands(ctx: click.Context, group: click.Command) -> Iterator[tuple[str, c
         for name in group.list_commands(ctx):
             if command := group.get_command(ctx, name):
                 yield name, command
-                yield from ((f"{name}.{inner}", c) for inner, c in _commands(ctx, command))
+                yield from ((f"{name}-{inner}", c) for inner, c in _commands(ctx, command))
 
 
 def server_commands(ctx: click.Context) -> dict[str, ServerCommand]:
-    """By the name of their table in the file, such as `cluster.up`."""
+    """By the name of their table in the file, such as `cluster-up`."""
     everything = _commands(ctx, ctx.find_root().command)
     return {name: command for name, command in everything if isinstance(command, ServerCommand)}
 
 
-def _suggestion(wrong: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(wrong, sorted(known), 1)
-    return f"; did you mean {close[0]}?" if close else "; see docs/settings.md"
+def _suggestion(wrong: str, known: Iterable[str], prefix: str = "") -> str:
+    """A prefix that all share would make any two look alike."""
+    stems = sorted(name.removeprefix(prefix) for name in known)
+    close = difflib.get_close_matches(wrong.removeprefix(prefix), stems, 1)
+    return f"; did you mean {prefix}{close[0]}?" if close else "; see docs/settings.md"
 
 
 def _check_variables(ctx: click.Context) -> None:
     """One environment serves all commands, so a variable that any of them reads is known."""
-    known = {*OTHER_VARIABLES, *_OF_CLIENTS}
+    known = {*_NOT_OPTIONS, *(p.envvar for p in ctx.command.params if isinstance(p.envvar, str))}
+    given = {name for name in os.environ if name.startswith(PREFIX)}
+    if not (given := {name for name in given - known if not name.startswith(_OF_TESTS)}):
+        return
     for _, command in _commands(ctx, ctx.find_root().command):
         known.update(p.envvar for p in command.params if isinstance(p.envvar, str))
-    for name in sorted(os.environ):
-        if name.startswith(PREFIX) and name not in known and not name.startswith(_OF_TESTS):
-            hint = _suggestion(name.removeprefix(PREFIX), (n.removeprefix(PREFIX) for n in known))
-            hint = hint.replace("did you mean ", f"did you mean {PREFIX}")
-            raise click.UsageError(f"the variable {name!r:.80} is not a setting{hint}")
+    for name in sorted(given - known):
+        hint = _suggestion(name, known, PREFIX)
+        raise click.UsageError(f"the variable {name!r:.80} is not a setting{hint}")
 
 
 def _take_settings(ctx: click.Context, _option: click.Parameter, file: str | None) -> None:
     _check_variables(ctx)
     if file is None:
         return
+    if not file:
+        raise click.BadParameter("must not be empty")
     path, commands = Path(file).expanduser(), server_commands(ctx)
     (own_table,) = (name for name, command in commands.items() if command is ctx.command)
     own = commands[own_table].settings
@@ -103,12 +113,13 @@ def _take_settings(ctx: click.Context, _option: click.Parameter, file: str | Non
     for table, key, _ in entries:
         _check_key(path, table, key, commands)
     # A key at the top is for each command that has it, and the command's own table goes over it.
-    ctx.default_map = {
-        str(own[key].name): _value(path, own[key], value)
+    chosen = {
+        key: value
         for wanted in ("", own_table)
         for table, key, value in entries
         if table == wanted and key in own
     }
+    ctx.default_map = {str(own[k].name): _value(path, own[k], value) for k, value in chosen.items()}
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -123,12 +134,12 @@ def _read(path: Path) -> dict[str, Any]:
         raise click.UsageError(f"{path} is not valid TOML: {error}") from None
 
 
-def _entries(values: dict[str, Any], table: str = "") -> Iterator[tuple[str, str, Any]]:
+def _entries(values: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
     for key, value in values.items():
-        if isinstance(value, dict) and "." not in table:
-            yield from _entries(value, f"{table}.{key}" if table else key)
+        if key and isinstance(value, dict):
+            yield from ((key, *entry) for entry in value.items())
         else:
-            yield table, key, value
+            yield "", key, value
 
 
 def _check_key(path: Path, table: str, key: str, commands: dict[str, ServerCommand]) -> None:
