@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from grainmesh_api import calls, deadlines, fleet, governance
+from grainmesh_api import calls, deadlines, fleet, governance, graph
 from grainmesh_api.calls import Page
 from grainmesh_api.errors import Error
 from grainmesh_api.grain import Grain
@@ -13,6 +13,7 @@ from grainmesh_api.turns import readers
 from grainmesh_consensus.log import Log
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.graph import beliefs, conflicts, paths, references, walks
 from grainmesh_node.query import audit, changes, listings
 from grainmesh_node.query import fleet as of_fleet
 from grainmesh_node.query import governance as of_governance
@@ -41,6 +42,11 @@ _LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
     fleet.ListBallots: of_fleet.list_ballots,
     fleet.FindActions: of_fleet.find_actions,
     fleet.GetTask: of_fleet.get_task,
+    graph.ListTriples: beliefs.list_triples,
+    graph.Walk: walks.walk,
+    graph.FindPath: paths.find_path,
+    graph.ListLinks: references.list_links,
+    graph.ListConflicts: conflicts.list_conflicts,
     governance.CheckConsent: of_governance.check_consent,
     governance.ReportSubject: of_governance.report_subject,
     governance.GetExpiry: of_governance.get_expiry,

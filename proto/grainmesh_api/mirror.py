@@ -1,4 +1,4 @@
-"""Between the calls of fleet.py and governance.py and the messages that have the same fields.
+"""Between the calls of fleet.py and its like, and the messages that have the same fields.
 
 A reply with one field holds the call's result in it. One with several is a struct of those fields.
 """
@@ -9,9 +9,9 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from google.protobuf import message_factory
 
-from grainmesh_api import calls, fleet, governance, messages, typed
+from grainmesh_api import calls, fleet, governance, graph, messages, typed
 from grainmesh_api.arguments import own_hints
-from grainmesh_api.v1 import fleet_pb2, governance_pb2
+from grainmesh_api.v1 import fleet_pb2, governance_pb2, graph_pb2
 from grainmesh_api.v1 import service_pb2 as pb
 
 
@@ -34,11 +34,17 @@ def _methods(module: Any, service: Any) -> dict[str, Mirrored]:
     }
 
 
-SERVICES = (
-    fleet_pb2.DESCRIPTOR.services_by_name["FleetService"],
-    governance_pb2.DESCRIPTOR.services_by_name["GovernanceService"],
-)
-METHODS = _methods(fleet, SERVICES[0]) | _methods(governance, SERVICES[1])
+_MODULES = {
+    fleet_pb2.DESCRIPTOR.services_by_name["FleetService"]: fleet,
+    governance_pb2.DESCRIPTOR.services_by_name["GovernanceService"]: governance,
+    graph_pb2.DESCRIPTOR.services_by_name["GraphService"]: graph,
+}
+SERVICES = tuple(_MODULES)
+METHODS = {
+    name: method
+    for service, module in _MODULES.items()
+    for name, method in _methods(module, service).items()
+}
 
 
 def _bare(hint: Any) -> Any:
@@ -117,6 +123,8 @@ def _maps_to_values(field: Any) -> bool:
 def _write_message(message: Any, value: Any, view: int) -> None:
     if message.DESCRIPTOR.name == "Value":
         typed.write_value(message, value)
+    elif message.DESCRIPTOR.name == "Selection":
+        messages.write_selection(message, value)
     elif message.DESCRIPTOR.name == "StoredGrain":
         messages.write_stored(message, value, view)
     else:
@@ -142,6 +150,7 @@ def _read(message: Any, field: Any, hint: Any, namespace: str) -> Any:
         return typed.read_map(value) if _maps_to_values(field) else dict(sorted(value.items()))
     readers: dict[str, Callable[[Any], Any]] = {
         "Value": typed.read_value,
+        "Selection": messages.read_selection,
         "StoredGrain": lambda stored: messages.read_stored(stored, namespace),
     }
     kind = _bare(hint)

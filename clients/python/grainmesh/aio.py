@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import client, fleet, governance, operations
+from grainmesh import client, fleet, governance, graph, operations
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page, Write
@@ -172,6 +172,16 @@ class Journal(_Caller):
     verify = _awaitable(governance.verify_journal)
 
 
+class Graph(_Caller):
+    """Beliefs and links as a graph."""
+
+    triples = _paged(graph.triples)
+    walk = _awaitable(graph.walk)
+    path = _awaitable(graph.path)
+    links = _paged(graph.links)
+    conflicts = _paged(graph.conflicts)
+
+
 class Client(_Caller):
     """A store for the tasks of one event loop. An async context manager."""
 
@@ -194,6 +204,10 @@ class Client(_Caller):
     @property
     def consents(self) -> Consents:
         return Consents(self._backend, self._going_first)
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self._backend, self._going_first)
 
     @property
     def journal(self) -> Journal:

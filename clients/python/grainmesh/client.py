@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import fleet, governance, operations
+from grainmesh import fleet, governance, graph, operations
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page
@@ -128,6 +128,16 @@ class Journal(_Caller):
     verify = _blocking(governance.verify_journal)
 
 
+class Graph(_Caller):
+    """Beliefs and links as a graph."""
+
+    triples = _paged(graph.triples)
+    walk = _blocking(graph.walk)
+    path = _blocking(graph.path)
+    links = _paged(graph.links)
+    conflicts = _paged(graph.conflicts)
+
+
 class Client(_Caller):
     """A store, from `grainmesh.open` or `grainmesh.connect`. Thread-safe; a context manager."""
 
@@ -155,6 +165,10 @@ class Client(_Caller):
     @property
     def consents(self) -> Consents:
         return Consents(self._backend, self)
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self._backend, self)
 
     @property
     def journal(self) -> Journal:

@@ -140,7 +140,7 @@ def forget(
     yield calls.Forget(check_namespace(namespace), check_address(hash), why)
 
 
-def _is_local(consistency: Consistency) -> bool:
+def is_local(consistency: Consistency) -> bool:
     return consistency != "linearizable" and bool(
         calls.check_choice(consistency, Consistency, "consistency")
     )
@@ -151,7 +151,7 @@ def get(
 ) -> Steps[Grain]:
     """The grain at an address, current or superseded. Raises `NotFound`."""
     grains: list[Grain | None] = yield calls.Get(
-        check_namespace(namespace), [check_address(hash)], local=_is_local(consistency)
+        check_namespace(namespace), [check_address(hash)], local=is_local(consistency)
     )
     if grains[0] is None:
         raise no_such_grain(namespace, hash)
@@ -171,7 +171,7 @@ def get_many(
     addresses = [check_address(hash, "hashes") for hash in hashes]
     grains: list[Grain | None] = []
     while unread := addresses[len(grains) : len(grains) + limits.MAX_PAGE_RESULTS]:
-        grains += yield calls.Get(namespace, unread, local=_is_local(consistency))
+        grains += yield calls.Get(namespace, unread, local=is_local(consistency))
     return grains
 
 
@@ -180,7 +180,7 @@ def history(
 ) -> Steps[list[Grain]]:
     """Every version of a grain, oldest first, given the address of any of them."""
     call = calls.History(
-        check_namespace(namespace), check_address(hash), "", local=_is_local(consistency)
+        check_namespace(namespace), check_address(hash), "", local=is_local(consistency)
     )
     return (yield from _all_pages(call))
 
@@ -257,7 +257,7 @@ def recall(
         pack_vector(vector),
         [] if namespaces is None else calls.check_namespaces(namespace, namespaces),
         explain=bool(explain),
-        local=_is_local(consistency),
+        local=is_local(consistency),
     )
     if hits and (namespaces or not hits[-1].grain.blob):
         yield from _fill_in(hits, consistency)
@@ -330,7 +330,7 @@ def scan(
         ),
         limits.check_page(page_size, "page_size"),
         "",
-        local=_is_local(consistency),
+        local=is_local(consistency),
     )
 
 
@@ -359,7 +359,7 @@ def count(
         primitive,
     )
     total: int = yield calls.Count(
-        check_namespace(namespace), selection, local=_is_local(consistency)
+        check_namespace(namespace), selection, local=is_local(consistency)
     )
     return total
 

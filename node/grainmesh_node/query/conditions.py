@@ -184,15 +184,15 @@ def kind_named(name: Any, field: str = "type") -> GrainType:
     return type_named(name, field)
 
 
-def _identity(value: Any) -> Hashable:
+def identity(value: Any) -> Hashable:
     """Equal for equal values, where 1 equals 1.0 but not true."""
     kind = type(value)
     if kind is bool:
         return (bool, value)
     if kind is list:
-        return (list, *map(_identity, value))
+        return (list, *map(identity, value))
     if kind is dict:
-        return frozenset((key, _identity(item)) for key, item in value.items())
+        return frozenset((key, identity(item)) for key, item in value.items())
     return value  # type: ignore[no-any-return]
 
 
@@ -205,20 +205,20 @@ def _test(
         compare, bound = _ORDERINGS[op], values[0]
         kinds = (str,) if type(bound) is str else _NUMBERS
         return lambda grain: any(type(v) in kinds and compare(v, bound) for v in find(grain))
-    wanted = set(map(_identity, values))
+    wanted = set(map(identity, values))
     if op == "ne":
-        return lambda grain: bool(found := find(grain)) and wanted.isdisjoint(map(_identity, found))
+        return lambda grain: bool(found := find(grain)) and wanted.isdisjoint(map(identity, found))
     if op == "contains" and field and field.repeated:
-        return lambda grain: wanted.issubset(map(_identity, find(grain)))
+        return lambda grain: wanted.issubset(map(identity, find(grain)))
     if op == "contains":
         return lambda grain: _contains(find(grain), values, wanted)
-    return lambda grain: not wanted.isdisjoint(map(_identity, find(grain)))
+    return lambda grain: not wanted.isdisjoint(map(identity, find(grain)))
 
 
 def _contains(found: list[Any], values: Iterable[Any], wanted: set[Hashable]) -> bool:
     """A list contains its items, and a text its parts."""
     if any(type(value) is list for value in found):
-        return wanted.issubset(map(_identity, found))
+        return wanted.issubset(map(identity, found))
     texts = [text for text in found if type(text) is str]
     return all(type(part) is str and any(part in text for text in texts) for part in values)
 

@@ -46,6 +46,10 @@ class Names:
             self._found[name] = named or self._under(indexes.ENTITY_ALIAS, name)
         return self._found[name]
 
+    def grains(self, name: str) -> list[Grain]:
+        """The entity grains that have that name or alias, the newest first."""
+        return self._claimants(name) if self._has_entities else []
+
     def entity(self, text: str) -> Grain | None:
         """Entity grains of one name are one entity. An alias that several share names none."""
         claimants = self._claimants(text)

@@ -48,6 +48,9 @@ class Moment:
         """Whether a grain can drop out without any write."""
         return self.is_present and not self.with_expired
 
+    def knows(self, grain: Grain) -> bool:
+        return self.known_at is None or _known_from(grain) <= self.known_at
+
     def admits(self, reader: NamespaceReader, grain: Grain) -> bool:
         if self.is_present:
             if grain.superseded_by and not self._all_versions:
@@ -59,9 +62,9 @@ class Moment:
                 or self.with_expired
                 or reader.snapshot.now_ms() < validity.end_of(shared_payload(grain))
             )
-        known_at = math.inf if self.known_at is None else self.known_at
-        if _known_from(grain) > known_at:
+        if not self.knows(grain):
             return False
+        known_at = math.inf if self.known_at is None else self.known_at
         if not self.with_retracted and _was_retracted(grain, known_at):
             return False
         if self.valid_at is not None and validity.start_of(shared_payload(grain)) > self.valid_at:
@@ -79,7 +82,7 @@ class Moment:
             if self.valid_at is None:
                 return True
             later = reader.grain_of(bytes.fromhex(version.superseded_by))
-            if later is None or _known_from(later) > known_at:
+            if later is None or not self.knows(later):
                 # Its successor is forgotten or hidden, which must not bring a version back.
                 return version is grain
             payload = shared_payload(later)

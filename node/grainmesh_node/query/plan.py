@@ -115,10 +115,17 @@ class Plan:
                 self._latest_ms = min(self._latest_ms, time_ms)
 
     def positions(
-        self, reader: NamespaceReader, wanted: int, after: bytes = b""
+        self,
+        reader: NamespaceReader,
+        wanted: int,
+        after: bytes = b"",
+        terms: Sequence[list[bytes]] = (),
     ) -> Iterator[bytes]:
-        """The positions of all grains that may match, newest first."""
-        needs = self._needs
+        """The positions of all grains that may match, newest first.
+
+        With `terms`, only of those that also have an index term from each of its lists.
+        """
+        needs = [*(_Either(some, []) for some in terms), *self._needs] if terms else self._needs
         if not needs:
             state = reader.load_state()
             codes = state.current | state.superseded if self.with_superseded else state.current

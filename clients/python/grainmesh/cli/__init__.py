@@ -26,6 +26,7 @@ SECTIONS = {
         "get": "grainmesh.cli.reads:get",
         "recall": "grainmesh.cli.reads:recall",
         "history": "grainmesh.cli.reads:history",
+        "graph": "grainmesh.cli.graph:graph",
         "supersede": "grainmesh.cli.writes:supersede",
         "forget": "grainmesh.cli.writes:forget",
         "watch": "grainmesh.cli.watch:watch",

@@ -11,11 +11,16 @@ from grainmesh.cli.times import TIME
 _NAMES = ("valid_at", "known_at", "include_superseded", "include_expired", "include_retracted")
 
 
+def time_options(command: Command) -> Command:
+    valid_at = click.option("--valid-at", type=TIME, help="What was true at this time.")
+    known_at = click.option("--known-at", type=TIME, help="What the store believed at this time.")
+    return valid_at(known_at(command))
+
+
 def moment_options(command: Command) -> Command:
     """Passes them as `moment`, a dict of the SDK's arguments."""
 
-    @click.option("--valid-at", type=TIME, help="What was true at this time.")
-    @click.option("--known-at", type=TIME, help="What the store believed at this time.")
+    @time_options
     @click.option("--include-superseded", is_flag=True, help="Earlier versions too.")
     @click.option("--include-expired", is_flag=True, help="Grains past their valid_to too.")
     @click.option("--include-retracted", is_flag=True, help="Retracted grains too.")

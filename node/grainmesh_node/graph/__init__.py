@@ -1,0 +1,1 @@
+"""Beliefs and links as a graph, read from the structural indexes."""
