@@ -1,7 +1,6 @@
 """The events around an event in its session, which often say what it is about."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 
 from grainmesh_api.codec import created_ms
 from grainmesh_api.grain import Grain, shared_payload
@@ -35,33 +34,44 @@ class Conversations:
         self._admitted = admitted
         standings = (indexes.CURRENT, indexes.SUPERSEDED)[: 1 + with_superseded]
         self._stems = [reader.prefix + standing for standing in standings]
+        # From the first grain that is no turn, the index of types spares reading large results.
+        self._mixed = False
 
     def around(self, seq: int, grain: Grain, session: str) -> list[int]:
         """The event and its neighbours, oldest first."""
         term = indexes.value_term(_SESSION.rule.index, session)
         place = indexes.position(created_ms(grain.blob, shared_payload(grain)), seq)
-        before, after = (
-            list(islice(self._events(term, place, newer), REACH)) for newer in (False, True)
-        )
-        return [*reversed(before), seq, *after]
+        return [*reversed(self._events(term, place, False)), seq, *self._events(term, place, True)]
 
-    def _events(self, term: bytes, place: bytes, newer: bool) -> Iterator[int]:
-        """Nearest first. Most often the nearest grains will do, so those are read alone."""
-        snapshot, of_events = self._reader.snapshot, indexes.type_term(_EVENT)
+    def _events(self, term: bytes, place: bytes, newer: bool) -> list[int]:
+        """Nearest first. Most often the nearest grains will do, so those are listed alone."""
+        events: list[int] = []
         for count in (REACH, _LOOKED_AT - REACH):
-            found = [
-                (position, stem)
-                for stem in self._stems
-                for position in (
-                    snapshot.suffixes_before(stem + term, place, count)
-                    if newer
-                    else snapshot.suffixes(stem + term, place + b"\0", count)
-                )
-            ]
-            for position, stem in sorted(found, reverse=newer)[:count]:
-                place, seq = position, indexes.seq_at(position)
-                # The index tells the type, which spares reading a large tool result.
-                if snapshot.get(stem + of_events + position) is not None and self._admitted(seq):
-                    yield seq
-            if len(found) < count:
-                return
+            places = self._places(term, place, newer, count)
+            for place in places:
+                if self._mixed and not self._is_event(place):
+                    continue
+                grain = self._admitted(seq := indexes.seq_at(place))
+                if grain is None or grain.blob[2] != _EVENT:
+                    self._mixed = True
+                    continue
+                events.append(seq)
+                if len(events) == REACH:
+                    return events
+            if len(places) < count:
+                break
+        return events
+
+    def _places(self, term: bytes, place: bytes, newer: bool, count: int) -> list[bytes]:
+        snapshot = self._reader.snapshot
+        found: list[bytes] = []
+        for stem in self._stems:
+            if newer:
+                found += snapshot.suffixes_before(stem + term, place, count)
+            else:
+                found += snapshot.suffixes(stem + term, place + b"\0", count)
+        return sorted(found, reverse=newer)[:count] if len(self._stems) > 1 else found
+
+    def _is_event(self, place: bytes) -> bool:
+        key = indexes.type_term(_EVENT) + place
+        return any(self._reader.get(stem + key) is not None for stem in self._stems)

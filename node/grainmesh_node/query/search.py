@@ -107,8 +107,8 @@ class Search:
         if not signals.may_matter(question, islice(sample, _SAMPLED)):
             return fused
         seeds = self._first_admitted(fused, _seed_count(k))
-        if len(seeds) < k and not matches.complete:
-            return fused  # too few for an answer, so the search goes deeper
+        if not seeds or (len(seeds) < k and not matches.complete):
+            return fused  # too few for an answer: the search goes deeper, if it can
         if question.spans and (len(seeds) == _seed_count(k) or not matches.complete):
             seeds = self._with_dated(seeds, matches)
         conversations = Conversations(self._reader, self._admitted, self._plan.with_superseded)

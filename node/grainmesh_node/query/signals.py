@@ -5,14 +5,17 @@ on a fixed scale, so scores of different namespaces compare.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from operator import itemgetter
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from grainmesh_api.codec import created_ms
 from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.schema import COMMON
-from grainmesh_node.query.conversation import Conversations, session_of
+from grainmesh_node.query.conversation import REACH, Conversations, session_of
 from grainmesh_node.query.fusion import KEYWORD_WEIGHT, VECTOR_WEIGHT, Matches
 from grainmesh_node.query.question import Question
 from grainmesh_node.query.scoring import Relevance
@@ -36,8 +39,10 @@ NEAR_DATE, DATE_HALF_LIFE_MS, EARLIEST_ZONE_MS = 0.6, 7 * DAY_MS, 14 * 3_600_000
 _LONG_TURN_TERMS = 100  # a longer event has many terms by chance
 _READ_CHARS = 4000
 _MAX_SUBJECT_CHARS = 200
-_PARTS = ("keyword", "vector", "context", "subject", "date", "when", "identifier")
+_GAP = (0,) * REACH  # no grain has this seq, so it keeps two runs of events apart
 _SUBJECT, _VALID_FROM = COMMON.fields["subject"].key, COMMON.fields["valid_from"].key
+
+Column = NDArray[np.float64]  # a row for each candidate
 
 
 class Wording(msgspec.Struct, gc=False):
@@ -46,14 +51,10 @@ class Wording(msgspec.Struct, gc=False):
     terms: str  # each between spaces
     weight: float  # of each term: 1 unless the text is long
     whole: bool
+    tells_when: bool | None = None  # once it was asked
 
 
-class _Candidate(msgspec.Struct, gc=False):
-    grain: Grain
-    session: str | None
-    cosine: float
-    terms: list[float]  # how much it has of each of the query's
-    keyword: float
+_UNREAD = Wording("", 0.0, whole=False)
 
 
 def may_matter(question: Question, best: Iterable[Grain]) -> bool:
@@ -74,116 +75,138 @@ class Signals:
     ) -> None:
         """Without `cosines_of`, nothing is ranked by vectors."""
         self._question = question
-        self._terms = frozenset(question.terms)
         self._admitted = admitted
         self._conversations = conversations
         self._cosines_of = cosines_of
 
     def rank(self, seeds: Sequence[int], matches: Matches) -> Relevance:
         """Scores the seeds, which come best first, and the events around the best of them."""
-        grains = {seq: grain for seq in seeds if (grain := self._admitted(seq))}
-        lenders = self._lenders(grains)
-        grains |= {s: grain for s in lenders if s not in grains and (grain := self._admitted(s))}
-        shares = [matches.scale * rarity for rarity in matches.rarities.values()]
-        candidates = self._candidates(grains, matches, shares)
-        sessions: dict[str | None, float] = {}
-        for candidate in candidates.values():
-            if candidate.session:
-                best = sessions.get(candidate.session, candidate.cosine)
-                sessions[candidate.session] = max(best, candidate.cosine)
-        parts: dict[int, tuple[float, ...]] = {}
-        for seq, own in candidates.items():
-            # By keywords alone, a hit has at least one of them.
-            if own.keyword or self._cosines_of:
-                context = 0.0
-                if own.session:
-                    lent = [(candidates[s], share) for s, share in lenders.get(seq, {}).items()]
-                    context = _context(own, lent, shares, sessions[own.session])
-                matched = KEYWORD_WEIGHT * own.keyword, VECTOR_WEIGHT * own.cosine, context
-                parts[seq] = matched + self._named(own.grain)
+        runs = self._runs(seeds[:WIDENED])
+        seqs = list(dict.fromkeys(chain(seeds, *runs)))
+        grains = list(filter(None, map(self._admitted, seqs)))
+        sessions = list(map(session_of, grains))
+        shares = matches.scale * np.array(list(matches.rarities.values()))
+        terms, keyword = _keywords(seqs, grains, sessions, matches, shares)
+        cosines = self._cosines(seqs, matches)
+        parts = {"keyword": KEYWORD_WEIGHT * keyword, "vector": VECTOR_WEIGHT * cosines}
+        if any(sessions):
+            parts["context"] = _context(_lenders(seqs, runs), sessions, terms, shares, cosines)
+        parts |= self._named(grains)
 
         def explain(seq: int) -> dict[str, float]:
-            named = zip(_PARTS, parts[seq], strict=True)
-            return {name: value for name, value in named if value or name in _PARTS[:2]}
+            values = ((name, float(column[seqs.index(seq)])) for name, column in parts.items())
+            return {name: value for name, value in values if value or name in ("keyword", "vector")}
 
-        ranking = [(seq, sum(values)) for seq, values in parts.items()]
-        ranking.sort(key=itemgetter(1), reverse=True)
+        scores = np.sum(list(parts.values()), axis=0)
+        rows = np.argsort(-scores, kind="stable")
+        if not self._cosines_of:
+            rows = rows[keyword[rows] > 0]  # by keywords alone, a hit has at least one of them
+        ranking = zip(np.array(seqs)[rows].tolist(), scores[rows].tolist(), strict=True)
         return Relevance(ranking, explain, matches.complete)
 
-    def _lenders(self, seeds: dict[int, Grain]) -> dict[int, dict[int, float]]:
-        """For each event, its neighbours with the share of their match that it gets."""
-        lenders: dict[int, dict[int, float]] = {}
-        for seq, grain in list(seeds.items())[:WIDENED]:
-            if session := session_of(grain):
-                run = self._conversations.around(seq, grain, session)
-                for at, taker in enumerate(run):
-                    lent = lenders.setdefault(taker, {})
-                    for distance, share in SHARES.items():
-                        if 0 <= at - distance < len(run):
-                            lent[run[at - distance]] = share
-        return lenders
+    def _runs(self, seeds: Sequence[int]) -> list[list[int]]:
+        return [
+            self._conversations.around(seq, grain, session)
+            for seq in seeds
+            if (grain := self._admitted(seq)) and (session := session_of(grain))
+        ]
 
-    def _candidates(
-        self, grains: dict[int, Grain], matches: Matches, shares: list[float]
-    ) -> dict[int, _Candidate]:
+    def _cosines(self, seqs: list[int], matches: Matches) -> Column:
         cosines = matches.cosines
         if self._cosines_of:
-            cosines = cosines | self._cosines_of([seq for seq in grains if seq not in cosines])
-        spaced = [f" {term} " for term in matches.rarities]
-        candidates = {}
-        for seq, grain in grains.items():
-            session, bm25 = session_of(grain), matches.bm25.get(seq)
-            terms: list[float] = []
-            keyword = matches.scale * (matches.keyword_floor if bm25 is None else bm25)
-            if session or (bm25 is None and keyword):
-                wording = _wording(grain)
-                terms = [wording.weight if term in wording.terms else 0.0 for term in spaced]
-                covered = sum(map(float.__mul__, terms, shares))
-                if not session:
-                    keyword = min(keyword, covered)
-                elif wording.whole or bm25 is None:
-                    # BM25 favours short texts, but a short turn is seldom the one that says much.
-                    keyword = covered
-            candidates[seq] = _Candidate(grain, session, cosines.get(seq, 0.0), terms, keyword)
-        return candidates
+            cosines = cosines | self._cosines_of([seq for seq in seqs if seq not in cosines])
+        return np.array([cosines.get(seq, 0.0) for seq in seqs])
 
-    def _named(self, grain: Grain) -> tuple[float, float, float, float]:
-        """What the grain earns for the subject, dates and identifiers that the query names."""
-        question = self._question
-        subject = SUBJECT_WEIGHT if _is_named(grain, self._terms) else 0.0
-        date = DATE_WEIGHT * _closeness(grain, question.spans) if question.spans else 0.0
-        when = identifier = 0.0
-        if question.asks_when or question.identifiers:
-            text = keyword_text(grain.blob[2], shared_payload(grain))
-            if question.asks_when and dates.tells_when(text[:_READ_CHARS]):
-                when = WHEN_WEIGHT
-            if wanted := question.identifiers:
-                text = text.lower()
-                had = sum(has_identifier(text, each) for each in wanted)
-                identifier = IDENTIFIER_WEIGHT * had / len(wanted)
-        return subject, date, when, identifier
+    def _named(self, grains: list[Grain]) -> dict[str, Column]:
+        """What each grain earns for the subject, dates and identifiers that the query names."""
+        question, terms = self._question, frozenset(self._question.terms)
+        parts = {"subject": SUBJECT_WEIGHT * np.array([_is_named(g, terms) for g in grains])}
+        if question.spans:
+            parts["date"] = DATE_WEIGHT * _closeness(grains, question.spans)
+        if question.asks_when:
+            parts["when"] = WHEN_WEIGHT * np.array([_tells_when(grain) for grain in grains])
+        if wanted := question.identifiers:
+            texts = (_text(grain).lower() for grain in grains)
+            had = [sum(has_identifier(text, each) for each in wanted) for text in texts]
+            parts["identifier"] = IDENTIFIER_WEIGHT * np.array(had) / len(wanted)
+        return parts
+
+
+def _keywords(
+    seqs: list[int],
+    grains: list[Grain],
+    sessions: list[str | None],
+    matches: Matches,
+    shares: Column,
+) -> tuple[Column, Column]:
+    """How much each grain has of each term, and its match as a share of a full one.
+
+    BM25 favours short texts, but a short turn is seldom the one that says most. So a turn counts
+    by which terms it has. That also stands in for the BM25 of a grain that the index left out.
+    """
+    bm25 = matches.scale * np.array([matches.bm25.get(seq, np.nan) for seq in seqs])
+    unlisted = np.isnan(bm25)
+    is_turn = np.array(list(map(bool, sessions)))
+    read = (is_turn | (unlisted & (matches.keyword_floor > 0))).tolist()
+    wordings = [_wording(g) if wanted else _UNREAD for g, wanted in zip(grains, read, strict=True)]
+    spaced = [f" {term} " for term in matches.rarities]
+    has = np.array([term in wording.terms for wording in wordings for term in spaced], float)
+    terms = has.reshape(len(seqs), len(spaced)) * np.array([w.weight for w in wordings])[:, None]
+    covered = np.vecdot(terms, shares)
+    by_terms = is_turn & (unlisted | np.array([wording.whole for wording in wordings]))
+    others = np.where(unlisted, np.minimum(covered, matches.scale * matches.keyword_floor), bm25)
+    return terms, np.where(by_terms, covered, others)
+
+
+def _lenders(seqs: list[int], runs: list[list[int]]) -> NDArray[np.intp]:
+    """For each distance in SHARES, the row of each grain's neighbour there, or else its own."""
+    row_of = {seq: row for row, seq in enumerate(seqs)}
+    rows = np.array([row_of.get(seq, -1) for run in runs for seq in (*run, *_GAP)], np.intp)
+    lenders = np.tile(np.arange(len(seqs)), (len(SHARES), 1))
+    for at_distance, distance in zip(lenders, SHARES, strict=True):
+        earlier, later = rows[: -abs(distance)], rows[abs(distance) :]
+        both = np.minimum(earlier, later) >= 0
+        takers, givers = (later, earlier) if distance > 0 else (earlier, later)
+        at_distance[takers[both]] = givers[both]
+    return lenders
 
 
 def _context(
-    own: _Candidate, lent: list[tuple[_Candidate, float]], shares: list[float], session_best: float
-) -> float:
+    lenders: NDArray[np.intp],
+    sessions: list[str | None],
+    terms: Column,
+    shares: Column,
+    cosines: Column,
+) -> Column:
     """Neighbours only make up for what an event lacks, so repeating a word earns nothing, and a
     conversation cannot outscore a grain that matches as well by itself.
     """
-    terms, cosine = own.terms, own.cosine
-    for other, share in lent:
-        if other.keyword:
-            terms = [max(a, share * b) for a, b in zip(terms, other.terms, strict=True)]
-        cosine = max(cosine, own.cosine + share * (other.cosine - own.cosine))
-    cosine += SESSION_SHARE * (session_best - cosine)
-    gained = sum([s * (a - b) for s, a, b in zip(shares, terms, own.terms, strict=True)])
-    return KEYWORD_WEIGHT * gained + VECTOR_WEIGHT * (cosine - own.cosine)
+    lent = np.array(list(SHARES.values()))[:, None]
+    more_terms = (lent[:, :, None] * terms[lenders] - terms).max(0).clip(0)
+    nearer = (lent * (cosines[lenders] - cosines)).max(0).clip(0)
+    in_order = sorted(zip(cosines.tolist(), sessions, strict=True), key=itemgetter(0))
+    best = {session: cosine for cosine, session in in_order if session}
+    session_best = np.array([best[session] if session else -1.0 for session in sessions])
+    nearer += SESSION_SHARE * (session_best - cosines - nearer).clip(0)
+    context: Column = KEYWORD_WEIGHT * np.vecdot(more_terms, shares) + VECTOR_WEIGHT * nearer
+    return context
+
+
+def _text(grain: Grain) -> str:
+    return keyword_text(grain.blob[2], shared_payload(grain))
+
+
+def _tells_when(grain: Grain) -> bool:
+    wording = _wording(grain)
+    if wording.tells_when is None:
+        wording.tells_when = dates.tells_when(_text(grain)[:_READ_CHARS])
+    return wording.tells_when
 
 
 def _wording(grain: Grain) -> Wording:
     wording: Wording | None = grain.forms.wording
     if wording is None:
-        text = keyword_text(grain.blob[2], shared_payload(grain))
+        text = _text(grain)
         terms = analysis.terms(text[:_READ_CHARS])
         length = len(terms) * max(len(text), _READ_CHARS) // _READ_CHARS
         weight = gain(1, length, _LONG_TURN_TERMS) if length > _LONG_TURN_TERMS else 1.0
@@ -203,16 +226,16 @@ def _is_named(grain: Grain, terms: frozenset[str]) -> bool:
     return bool(named) and named <= terms
 
 
-def _closeness(grain: Grain, spans: list[Span]) -> float:
-    """Of when the grain was made, or of when it began to hold."""
-    payload, best = shared_payload(grain), 0.0
-    times = [created_ms(grain.blob, payload)]
-    if type(valid_from := payload.get(_VALID_FROM)) is int:
-        times.append(valid_from)
-    for time_ms in times:
-        for start, end in spans:
-            if start <= time_ms < end:
-                return 1.0
-            if time_ms >= start - EARLIEST_ZONE_MS:
-                best = max(best, NEAR_DATE * 0.5 ** (max(time_ms - end, 0) / DATE_HALF_LIFE_MS))
-    return best if best > 0.01 else 0.0
+def _closeness(grains: list[Grain], spans: list[Span]) -> Column:
+    """Of when each grain was made, or of when it began to hold, to the nearest span."""
+    times = []
+    for grain in grains:
+        payload = shared_payload(grain)
+        made_ms, valid_from = created_ms(grain.blob, payload), payload.get(_VALID_FROM)
+        times.append((made_ms, valid_from if type(valid_from) is int else made_ms))
+    starts, ends = np.array(spans, float).T[:, :, None, None]
+    early, late = starts - np.array(times, float), np.array(times, float) - ends
+    near = NEAR_DATE * 0.5 ** (late.clip(0, 100 * DATE_HALF_LIFE_MS) / DATE_HALF_LIFE_MS)
+    near *= (early <= EARLIEST_ZONE_MS) & (near > 0.01)
+    closeness: Column = np.where((early <= 0) & (late < 0), 1.0, near).max((0, 2))
+    return closeness
