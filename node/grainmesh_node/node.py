@@ -28,6 +28,7 @@ from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder, sync_folder
 from grainmesh_node.storage.records import NO_EMBEDDER, Model
 from grainmesh_node.ticker import Ticker
+from grainmesh_node.uses import Uses
 from grainmesh_node.verification import Verifier
 from grainmesh_node.views import Views
 
@@ -81,7 +82,9 @@ class Node:
             if self._backlog:
                 stack.callback(self._backlog.close)
             embedding = (loaded, self._backlog) if loaded and self._backlog else None
-            self._reads = Reads(database, machine, self.log, self.views, embedding)
+            self.uses = Uses(self.log, role.now_ms)
+            stack.callback(self.uses.close)
+            self._reads = Reads(database, machine, self.log, self.views, embedding, self.uses)
             ticker = Ticker(database, machine, self.log, role)
             stack.callback(ticker.close)
             ticker.start()

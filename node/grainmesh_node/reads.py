@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
-from grainmesh_api import calls, deadlines, fleet, governance, graph
+from grainmesh_api import calls, deadlines, fleet, governance, graph, primitive_calls
 from grainmesh_api.calls import Page
 from grainmesh_api.errors import Error
 from grainmesh_api.grain import Grain
@@ -17,12 +17,15 @@ from grainmesh_node.graph import beliefs, conflicts, paths, references, walks
 from grainmesh_node.query import audit, changes, listings
 from grainmesh_node.query import fleet as of_fleet
 from grainmesh_node.query import governance as of_governance
+from grainmesh_node.query import primitives as of_primitives
+from grainmesh_node.query.reasoning import ReasoningCache
 from grainmesh_node.query.recall import Recaller
 from grainmesh_node.state.cell import Cell
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.namespace import NamespaceReader, latest_state
 from grainmesh_node.storage.records import NO_EMBEDDER
+from grainmesh_node.uses import Uses
 from grainmesh_node.views import Views
 
 CHANGES_WAIT_S = 2.0
@@ -53,6 +56,10 @@ _LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
     governance.ReadJournal: audit.read,
     governance.GetJournalHead: audit.head,
     governance.VerifyJournal: audit.verify,
+    primitive_calls.ResolveEntity: of_primitives.resolve_entity,
+    primitive_calls.ListHyperedges: of_primitives.list_hyperedges,
+    primitive_calls.GetWorth: of_primitives.get_worth,
+    primitive_calls.GetDecay: of_primitives.get_decay,
 }
 
 
@@ -64,13 +71,16 @@ class Reads:
         log: Log,
         views: Views,
         embedding: tuple[Embedder, Backlog] | None,
+        uses: Uses,
     ) -> None:
         self._database = database
         self._machine = machine
         self._log = log
         self._views = views
         self._backlog = embedding[1] if embedding else None
-        recaller = Recaller(database, machine, views.texts, views.vectors, embedding)
+        recaller = Recaller(database, machine, views.texts, views.vectors, embedding, uses)
+        unweighed = Recaller(database, machine, views.texts, views.vectors, embedding)
+        reasonings = ReasoningCache(database, unweighed, bool(embedding), uses)
         self._releasing = False
         self._bell = changes.Bell()
         machine.observers.append(self._bell.observe)
@@ -78,6 +88,7 @@ class Reads:
             **dict.fromkeys(_LISTINGS, self._list),
             calls.Get: self._get,
             calls.Recall: recaller.recall,
+            primitive_calls.FindReasoning: reasonings.find,
             calls.Flush: self._flush,
             calls.Changes: self._await_changes,
             fleet.GetBallot: self._await_outcome,

@@ -103,6 +103,20 @@ def check_justification(given: object) -> str:
     return str(_field("justification", _reason, given))
 
 
+def check_addresses(given: object, field: str) -> list[str]:
+    """Of grains that are given as addresses or as themselves."""
+    addresses: list[str] = _field(field, _list_of(_address), given)
+    return addresses
+
+
+def joined(given: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A caller's other fields, with those that the call itself sets."""
+    own = {name: value for name, value in own.items() if value not in (None, "", [])}
+    if twice := own.keys() & given.keys():
+        raise InvalidArgument("is set by the call itself", field=min(twice))
+    return {**given, **own}
+
+
 def checked(call: S) -> S:
     """Puts each field into its checked form, and then has the call check them together."""
     for name, check in _checks_of(type(call)):

@@ -4,7 +4,7 @@ A node answers these. The embedded SDK hands them over directly, and over gRPC t
 messages of service.proto, which describes what each one does.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
@@ -16,6 +16,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Filter
 from grainmesh_api.grain import Grain
 from grainmesh_api.payload import check_field
+from grainmesh_api.primitives import Hint
 from grainmesh_api.schema import STATUS, TIME_FIELDS
 from grainmesh_api.turns import in_turns
 from grainmesh_api.values import (
@@ -47,6 +48,11 @@ class Hit(_Scored):
 
     explanation: dict[str, float] | None = None
     """With `explain=True`, the parts that add up to the score, by name."""
+
+    hints: Sequence[Hint] = ()
+    """The hyperedges that the grain is in, with their other members."""
+
+    stale_seq = 0  # within a node: the grain's number, if this use would refresh it
 
     def with_grain(self, grain: Grain) -> "Hit":
         hit = Hit(grain, self.score)

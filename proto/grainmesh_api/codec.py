@@ -70,16 +70,27 @@ def encode(type_name: str, fields: Mapping[str, Any], namespace: str) -> Draft:
     return _draft(kind, compact(kind, fields), namespace)
 
 
-def encode_successor(blob: bytes, changes: Mapping[str, Any], namespace: str) -> Draft:
-    """The next version of a grain: its fields with some changed, derived from it."""
+def encode_successor(
+    blob: bytes, changes: Mapping[str, Any], namespace: str, into: GrainType | None = None
+) -> Draft:
+    """The next version of a grain: its fields with some changed, derived from it.
+
+    `into` another type, the fields go by name, and that type checks those that it declares.
+    """
     kind = type_of(blob[2])
     if kind.opaque:
         cause = f"grains of type {kind.name} are opaque, so their fields cannot be changed"
         raise InvalidArgument(cause, reason="ERR_UNKNOWN_TYPE", field="hash")
+    carried = payload_of(blob)
+    if into and into is not kind:
+        fields = {
+            n: v for n, v in expand(kind, carried).items() if n not in changes and n != "type"
+        }
+        carried, kind = compact(into, fields), into
     changed = compact(kind, changes)
     parents = dict.fromkeys([address_of(blob), *(changed.get(DERIVED_FROM) or ())])
     renewed: Payload = {TYPE_KEY: None, CREATED_AT: None}
-    payload = payload_of(blob) | renewed | changed | {DERIVED_FROM: list(parents)}
+    payload = carried | renewed | changed | {DERIVED_FROM: list(parents)}
     return _draft(kind, payload, namespace, sensitivity=blob[1] >> 6)
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from google.protobuf import message_factory
 
-from grainmesh_api import calls, fleet, governance, graph, messages, typed
+from grainmesh_api import calls, fleet, governance, graph, messages, primitive_calls, typed
 from grainmesh_api.arguments import own_hints
-from grainmesh_api.v1 import fleet_pb2, governance_pb2, graph_pb2
+from grainmesh_api.v1 import fleet_pb2, governance_pb2, graph_pb2, primitives_pb2
 from grainmesh_api.v1 import service_pb2 as pb
 
 
@@ -38,6 +38,7 @@ _MODULES = {
     fleet_pb2.DESCRIPTOR.services_by_name["FleetService"]: fleet,
     governance_pb2.DESCRIPTOR.services_by_name["GovernanceService"]: governance,
     graph_pb2.DESCRIPTOR.services_by_name["GraphService"]: graph,
+    primitives_pb2.DESCRIPTOR.services_by_name["PrimitiveService"]: primitive_calls,
 }
 SERVICES = tuple(_MODULES)
 METHODS = {

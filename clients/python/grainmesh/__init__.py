@@ -24,19 +24,24 @@ if TYPE_CHECKING:
     from grainmesh_api.fleet import ActionRecord, Ballot, CarriedWrite, Claim, Task
     from grainmesh_api.governance import SYSTEM_NAMESPACE
     from grainmesh_api.grain import Grain
+    from grainmesh_api.primitive_calls import CachedReasoning, Decay, Worth
+    from grainmesh_api.primitives import Hint
 
 __all__ = [
     "SYSTEM_NAMESPACE",
     "ActionRecord",
     "Ballot",
+    "CachedReasoning",
     "CarriedWrite",
     "Change",
     "Claim",
     "Client",
     "Conflict",
+    "Decay",
     "Denied",
     "Error",
     "Grain",
+    "Hint",
     "Hit",
     "Hits",
     "InvalidArgument",
@@ -45,6 +50,7 @@ __all__ = [
     "Overloaded",
     "Task",
     "Unavailable",
+    "Worth",
     "aio",
     "connect",
     "open",
@@ -59,6 +65,8 @@ _HOMES = {
     ),
     "SYSTEM_NAMESPACE": "grainmesh_api.governance",
     "Grain": "grainmesh_api.grain",
+    "Hint": "grainmesh_api.primitives",
+    **dict.fromkeys(("CachedReasoning", "Decay", "Worth"), "grainmesh_api.primitive_calls"),
 }
 
 if not TYPE_CHECKING:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from grainmesh import client, fleet, governance, graph, operations
+from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page, Write
@@ -156,6 +157,27 @@ class Tasks(_Caller):
     get = _awaitable(fleet.get_task)
 
 
+class Primitives(_Caller):
+    """Memories by what they are to an agent, each stored as an ordinary grain."""
+
+    fact = _awaitable(of_primitives.fact)
+    decision = _awaitable(of_primitives.decision)
+    episode = _awaitable(of_primitives.episode)
+    entity = _awaitable(of_primitives.entity)
+    strategy = _awaitable(of_primitives.strategy)
+    workflow = _awaitable(of_primitives.workflow)
+    skill = _awaitable(of_primitives.skill)
+    task = _awaitable(fleet.create_task)
+    event = _awaitable(of_primitives.event)
+    reasoning = _awaitable(of_primitives.reasoning)
+    hyperedge = _awaitable(of_primitives.hyperedge)
+    hyperedges = _paged(of_primitives.hyperedges)
+    promote = _awaitable(of_primitives.promote)
+    resolve = _awaitable(of_primitives.resolve)
+    add_aliases = _awaitable(of_primitives.add_aliases)
+    find_reasoning = _awaitable(of_primitives.find_reasoning)
+
+
 class Consents(_Caller):
     """What a subject allows."""
 
@@ -202,6 +224,10 @@ class Client(_Caller):
         return Tasks(self._backend, self._going_first)
 
     @property
+    def primitives(self) -> Primitives:
+        return Primitives(self._backend, self._going_first)
+
+    @property
     def consents(self) -> Consents:
         return Consents(self._backend, self._going_first)
 
@@ -238,6 +264,10 @@ class Client(_Caller):
     drop_namespace = _awaitable(governance.drop_namespace)
     set_expiry = _awaitable(governance.set_expiry)
     get_expiry = _awaitable(governance.get_expiry)
+    feedback = _awaitable(of_primitives.feedback)
+    worth = _awaitable(of_primitives.worth)
+    set_decay = _awaitable(of_primitives.set_decay)
+    get_decay = _awaitable(of_primitives.get_decay)
 
     def acting_as(self, identity: str) -> "Client":
         """A view of this client whose writes are that identity's. Closing it closes nothing."""

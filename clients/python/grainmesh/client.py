@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 from grainmesh import fleet, governance, graph, operations
+from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page
@@ -112,6 +113,27 @@ class Tasks(_Caller):
     get = _blocking(fleet.get_task)
 
 
+class Primitives(_Caller):
+    """Memories by what they are to an agent, each stored as an ordinary grain."""
+
+    fact = _blocking(of_primitives.fact)
+    decision = _blocking(of_primitives.decision)
+    episode = _blocking(of_primitives.episode)
+    entity = _blocking(of_primitives.entity)
+    strategy = _blocking(of_primitives.strategy)
+    workflow = _blocking(of_primitives.workflow)
+    skill = _blocking(of_primitives.skill)
+    task = _blocking(fleet.create_task)
+    event = _blocking(of_primitives.event)
+    reasoning = _blocking(of_primitives.reasoning)
+    hyperedge = _blocking(of_primitives.hyperedge)
+    hyperedges = _paged(of_primitives.hyperedges)
+    promote = _blocking(of_primitives.promote)
+    resolve = _blocking(of_primitives.resolve)
+    add_aliases = _blocking(of_primitives.add_aliases)
+    find_reasoning = _blocking(of_primitives.find_reasoning)
+
+
 class Consents(_Caller):
     """What a subject allows."""
 
@@ -163,6 +185,10 @@ class Client(_Caller):
         return Tasks(self._backend, self)
 
     @property
+    def primitives(self) -> Primitives:
+        return Primitives(self._backend, self)
+
+    @property
     def consents(self) -> Consents:
         return Consents(self._backend, self)
 
@@ -199,6 +225,10 @@ class Client(_Caller):
     drop_namespace = _blocking(governance.drop_namespace)
     set_expiry = _blocking(governance.set_expiry)
     get_expiry = _blocking(governance.get_expiry)
+    feedback = _blocking(of_primitives.feedback)
+    worth = _blocking(of_primitives.worth)
+    set_decay = _blocking(of_primitives.set_decay)
+    get_decay = _blocking(of_primitives.get_decay)
 
     def acting_as(self, identity: str) -> "Client":
         """A view of this client whose writes are that identity's. Closing it closes nothing."""

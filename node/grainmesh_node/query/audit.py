@@ -29,6 +29,7 @@ _NAMES = {
     Kind.LIFT: "lifted",
     Kind.EXPIRY: "expiry_set",
     Kind.DROP: "dropped",
+    Kind.DECAY: "decay_set",
 }
 _GROWTH = 4  # of a body, when its changes are spelled out beside it
 _CHANGES_A_PAGE = 20_000

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from grainmesh_api import fleet, limits
+from grainmesh_api import fleet
 from grainmesh_api.calls import Page, Selection
 from grainmesh_api.errors import InvalidArgument, no_such_grain
 from grainmesh_api.filters import Condition, Filter, Group
 from grainmesh_api.fleet import ActionRecord, Ballot
-from grainmesh_api.grain import Grain
+from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.messages import read_token
 from grainmesh_api.schema import TYPES
 from grainmesh_node.query.listings import page_of
@@ -76,11 +76,8 @@ def find_actions(reader: NamespaceReader, call: fleet.FindActions) -> Page[Actio
 
 def _reasons(reader: NamespaceReader, action: Grain, room_bytes: int) -> Iterator[Grain]:
     room_bytes -= _weight(action)
-    related = action.fields.get("related_to")
-    for link in related[: limits.MAX_LISTED] if type(related) is list else ():
-        is_cause = type(link) is dict and link.get("relation_type") == "causal"
-        address = fields.as_address(link.get("hash")) if is_cause else None
-        grain = reader.grain_of(address) if address else None
+    for address in fields.causes(shared_payload(action)):
+        grain = reader.grain_of(address)
         if grain and _weight(grain) <= room_bytes:
             room_bytes -= _weight(grain)
             yield grain

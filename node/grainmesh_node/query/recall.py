@@ -10,10 +10,9 @@ from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_api.grain import shared_payload
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
-from grainmesh_node.query import newest
+from grainmesh_node.query import hyperedges, newest, weights
 from grainmesh_node.query.plan import Plan, plan_of
 from grainmesh_node.query.question import Question, question_of
-from grainmesh_node.query.scoring import Weigher
 from grainmesh_node.query.search import Search, Sources
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.state.transaction import check_dimensions
@@ -21,6 +20,7 @@ from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.namespace import NamespaceReader, latest_state
 from grainmesh_node.storage.records import NamespaceState
 from grainmesh_node.text.index import TextIndex
+from grainmesh_node.uses import Uses
 from grainmesh_node.vectors.index import VectorIndex
 
 EMBEDDING_WAIT_S = 2.0
@@ -41,7 +41,10 @@ class Recaller:
         texts: TextIndex,
         vectors: VectorIndex,
         embedding: tuple[Embedder, Backlog] | None,
+        uses: Uses | None = None,
     ) -> None:
+        """Without `uses`, scores are not weighed by age and worth, and a hit is no use."""
+        self._uses = uses
         self._database = database
         self._machine = machine
         self._texts = texts
@@ -58,7 +61,14 @@ class Recaller:
             if vector or call.query:
                 question = question_of(call, vector, self._database.now_ms())
         if not call.namespaces:
-            return self._in_namespace(namespace, plan, question, call)
+            hits = self._in_namespace(namespace, plan, question, call)
+        else:
+            hits = self._across(plan, question, call)
+        if question and self._uses:
+            self._uses.note(hits)
+        return hits
+
+    def _across(self, plan: Plan, question: Question | None, call: calls.Recall) -> Hits:
         hits = Hits()
         for namespace in call.namespaces:
             found = self._in_namespace(namespace, plan, question, call)
@@ -78,6 +88,11 @@ class Recaller:
                 hit.explanation = {}
         else:
             hits, state = self._search(namespace, plan, question, call)
+        if state.marks and "hyperedge" in state.marks:
+            with self._database.read(namespace) as snapshot:
+                hyperedges.give_hints(
+                    NamespaceReader(snapshot, namespace), plan.moment, hits, call.k
+                )
         if self._embedding:
             hits.pending = state.pending(self._machine.model)
         return hits
@@ -96,7 +111,10 @@ class Recaller:
                 reader = NamespaceReader(snapshot, namespace)
                 state = reader.load_state()
                 search = Search(sources, reader, state, plan, question)
-                hits = search.best(call.k, self._weigher(reader, state, plan), call.explain)
+                weigher = weights.weigher(reader, state, plan) if self._uses else None
+                hits = search.best(call.k, weigher, call.explain)
+                if weigher:
+                    weigher.mark_stale(hits)
             if self._latest(reader, state).forgotten == state.forgotten:
                 break
         return hits, state
@@ -130,9 +148,3 @@ class Recaller:
                 turns.step_aside()
                 with suppress(Unavailable):
                     backlog.wait(namespace, state.seq, until - time.monotonic())
-
-    def _weigher(
-        self, reader: NamespaceReader, state: NamespaceState, plan: Plan
-    ) -> Weigher | None:
-        """None if every grain of the namespace counts the same."""
-        return None

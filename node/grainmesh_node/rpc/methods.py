@@ -180,6 +180,8 @@ def _recall_reply(request: pb.RecallRequest, hits: calls.Hits) -> Message:
         if found.explanation:
             for name, value in found.explanation.items():
                 hit.explanation.add(name=name, value=value)
+        for hint in found.hints:
+            hit.hints.add(**hint._asdict())
         if request.namespaces:
             hit.namespace, hit.created_ms = (
                 grain.namespace,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from grainmesh_api import fleet
+from grainmesh_api.arguments import joined
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.payload import expand_value
 from grainmesh_api.schema import COMMON
@@ -39,7 +40,7 @@ def move(txn: Transaction, call: fleet.MoveAction) -> str:
     lifecycles.check_move(
         lifecycles.ACTIONS, fields.text(old.payload, "action_status"), call.status
     )
-    changed = changes.joined(call.fields, {"action_status": call.status})
+    changed = joined(call.fields, {"action_status": call.status})
     if call.status in ("confirmed", "failed"):
         changed.setdefault("is_error", call.status == "failed")
     if call.because:

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from grainmesh_api import codec, governance
+from grainmesh_api.arguments import joined
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Conflict, Denied, InvalidArgument, no_such_grain
 from grainmesh_api.grain import UNVERIFIED
 from grainmesh_api.payload import Payload
+from grainmesh_api.schema import GrainType
 from grainmesh_node.rules import (
     fields,
     lifecycles,
@@ -17,6 +19,7 @@ from grainmesh_node.rules import (
     protection,
     standings,
     versions,
+    worth,
 )
 from grainmesh_node.rules.fields import KEY
 from grainmesh_node.rules.links import Held
@@ -59,14 +62,6 @@ def add_fields(txn: Transaction, type_name: str, given: Mapping[str, Any], **own
     return add(txn, codec.encode(type_name, joined(given, own), txn.name))
 
 
-def joined(given: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A caller's other fields, with those that the call itself sets."""
-    own = {name: value for name, value in own.items() if value not in (None, "", [])}
-    if twice := own.keys() & given.keys():
-        raise InvalidArgument("is set by the call itself", field=min(twice))
-    return {**given, **own}
-
-
 def _check_basis(txn: Transaction, payload: Payload) -> None:
     basis = fields.as_address(payload.get(versions.BASIS))
     if basis and not txn.allows(basis, txn.time_ms):
@@ -74,7 +69,9 @@ def _check_basis(txn: Transaction, payload: Payload) -> None:
         raise Denied(cause, reason="ERR_CONSENT", field="processing_basis")
 
 
-def successor_of(txn: Transaction, old: Held, changes: Mapping[str, Any]) -> Draft:
+def successor_of(
+    txn: Transaction, old: Held, changes: Mapping[str, Any], into: GrainType | None = None
+) -> Draft:
     implied: dict[str, Any] = {name: None for name in _NOT_CARRIED_OVER if KEY[name] in old.payload}
     if old.record.lifted:
         policy = policies.own(old)
@@ -88,7 +85,7 @@ def successor_of(txn: Transaction, old: Held, changes: Mapping[str, Any]) -> Dra
         waits = changes.get("depends_on", fields.listed(old.payload, "depends_on"))
         if status != pool.status_of(old):
             implied["goal_state"] = lifecycles.goal_state_of(status, bool(waits))
-    return codec.encode_successor(old.record.blob, {**implied, **changes}, txn.name)
+    return codec.encode_successor(old.record.blob, {**implied, **changes}, txn.name, into)
 
 
 def supersede(
@@ -98,9 +95,10 @@ def supersede(
     vector: bytes | None = None,
     *,
     claiming: bool = False,
+    into: GrainType | None = None,
 ) -> bytes:
     check_current(old)
-    draft = successor_of(txn, old, changes)
+    draft = successor_of(txn, old, changes, into)
     payload = codec.payload_of(draft.blob)
     justified = check_successor(txn, old, payload)
     starts = fields.text(payload, "task_status") == "in_progress" != pool.status_of(old)
@@ -111,13 +109,14 @@ def supersede(
     if grants and standings.is_withdrawn(txn, old.address):
         raise Denied("the consent was withdrawn for good; grant a new one", reason="ERR_CONSENT")
     if justified and old.code != fields.CONSENT and "requires_human_review" not in changes:
-        draft = successor_of(txn, old, {**changes, "requires_human_review": True})
+        draft = successor_of(txn, old, {**changes, "requires_human_review": True}, into)
         payload = codec.payload_of(draft.blob)
     draft.vector = vector
     successor = versions.store(txn, draft, payload)
     if versions.leads_to(txn, successor, old.address):
         raise Conflict(f"the grain {successor.hex()} is an earlier version of this one")
     versions.link(txn, old, successor, txn.time_ms)
+    worth.follow(txn, old, successor, payload)
     return successor
 
 

@@ -49,12 +49,14 @@ def drop_namespace(txn: Transaction, call: governance.DropNamespace) -> ErasedPa
     page = _erase(txn, None, False, call.page_token, b"drop")
     state = txn.state
     emptied = state.seq and not page.next_page_token and not state.total
-    if emptied and (state.expiry_s or not state.dropped):
+    has_settings = state.expiry_s or state.half_lives_s or state.decay_strength is not None
+    if emptied and (has_settings or not state.dropped):
         _forget_actors(txn, lambda name: name != txn.actor)
         with txn.reader() as reader:  # of those whose proposals were erased before
             left = [ballot for ballot, _ in reader.snapshot.items(txn.prefix + keys.BALLOT)]
         for ballot in left:
             ballots.discard(txn, ballot)
         state.expiry_s, state.dropped = {}, True
+        state.half_lives_s, state.decay_strength = {}, None
         txn.note(journal.Change(journal.Kind.DROP, b""))
     return page

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from grainmesh_api.limits import MAX_LISTED
 from grainmesh_api.payload import Payload
 from grainmesh_api.schema import TYPES
 
@@ -9,7 +10,7 @@ ACTION, GOAL, CONSENT = (TYPES[name].code for name in ("action", "goal", "consen
 
 KEY = {
     name: field.key
-    for kind in ("action", "goal", "consent", "reasoning")
+    for kind in ("belief", "action", "goal", "consent", "reasoning")
     for name, field in TYPES[kind].fields.items()
 }
 
@@ -37,3 +38,10 @@ def as_address(value: object) -> bytes | None:
 
 def addresses(payload: Payload, name: str) -> list[bytes]:
     return [address for value in listed(payload, name) if (address := as_address(value))]
+
+
+def causes(payload: Payload) -> list[bytes]:
+    """The grains that an action was because of."""
+    links = (link for link in listed(payload, "related_to")[:MAX_LISTED] if type(link) is dict)
+    causal = (as_address(link.get("h")) for link in links if link.get("rl") == "causal")
+    return [*filter(None, causal)]

@@ -1,6 +1,7 @@
 """Creates goals, and changes their state."""
 
 from grainmesh_api import fleet
+from grainmesh_api.arguments import joined
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_node.rules import changes, dependencies, fields, lifecycles
 from grainmesh_node.rules.links import Held
@@ -35,5 +36,5 @@ def move(txn: Transaction, call: fleet.MoveGoal) -> str:
     changes.check_current(old)
     lifecycles.check_move(lifecycles.GOALS, fields.text(old.payload, "goal_state"), call.state)
     own = {"goal_state": call.state, "state_reason": call.reason}
-    changed = changes.joined(call.fields, own | {"satisfaction_evidence": call.evidence})
+    changed = joined(call.fields, own | {"satisfaction_evidence": call.evidence})
     return changes.supersede(txn, old, {"state_reason": None} | changed).hex()

@@ -19,7 +19,7 @@ from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader
 from grainmesh_node.storage.records import NamespaceState
 
-_NAMING = ("subject", "object", "user_id", "subject_did")
+_NAMING = ("subject", "object", "user_id", "subject_did", "entity_aliases")
 _DERIVING = ("derived_from", "premises", "related_to")
 _MAX_FOUND = 500
 _MAX_EXAMINED = 5_000

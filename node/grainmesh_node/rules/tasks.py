@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from grainmesh_api import codec, fleet
+from grainmesh_api.arguments import joined
 from grainmesh_api.errors import Conflict, Denied, InvalidArgument, NotFound
 from grainmesh_api.fleet import DEFAULT_LEASE_MS, Claim
 from grainmesh_node.rules import changes, dependencies, goals, lifecycles, links, pool, versions
@@ -109,7 +110,7 @@ def move(txn: Transaction, call: fleet.MoveTask) -> str:
         own |= {"assigned_agent": to, "delegate_to": to, "delegate_from": txn.actor}
     if call.status == "pending":
         changed["assigned_agent"] = None
-    return changes.supersede(txn, task, changed | changes.joined(call.fields, own)).hex()
+    return changes.supersede(txn, task, changed | joined(call.fields, own)).hex()
 
 
 def end_lease(txn: Transaction, timer: Timer) -> None:

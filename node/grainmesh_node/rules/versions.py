@@ -8,6 +8,7 @@ from grainmesh_api import codec
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Denied
 from grainmesh_api.payload import Payload, compact
+from grainmesh_api.primitives import MARK, primitive_of
 from grainmesh_api.schema import TYPE_KEY, TYPES
 from grainmesh_node.rules import fields, links, policies, pool, standings
 from grainmesh_node.rules.links import Held
@@ -16,6 +17,7 @@ from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.namespace import FORGOTTEN
 from grainmesh_node.storage.records import Lease, Seal, Vectors
+from grainmesh_node.storage.usage import FAILURE_COUNT, SUCCESS_COUNT
 
 BASIS = fields.KEY["processing_basis"]
 
@@ -35,6 +37,10 @@ def store(txn: Transaction, draft: Draft, payload: Payload, seal: Seal = Seal.NO
     txn.insert(address, blob, payload, draft.vector, basis, seal)
     if basis:
         txn.state.has_bases = True
+    if MARK in payload and (mark := primitive_of(blob[2], payload)) and mark not in txn.state.marks:
+        txn.state.marks.append(mark)
+    if SUCCESS_COUNT in payload or FAILURE_COUNT in payload:
+        txn.state.has_worth = True
     if policies.KEY in payload:
         policies.register(txn, address, payload)
     if blob[2] == fields.GOAL or blob[2] == fields.CONSENT:

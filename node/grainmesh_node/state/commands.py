@@ -146,7 +146,13 @@ class Attest(_Operation, tag=21):
     time_ms: Count
 
 
-NamespaceOperation = Add | Supersede | Forget | Import | PutVectors | Perform | Tick
+class Use(_Operation, tag=22):
+    """Refreshes the activation of grains that recalls have returned."""
+
+    seqs: list[Seq]
+
+
+NamespaceOperation = Add | Supersede | Forget | Import | PutVectors | Perform | Tick | Use
 ProposedOperation = (
     SetModel | PutCatalog | Mark | Leave | Fence | Sweep | Admit | Fill | Abandon | Attest
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from grainmesh_api import fleet, governance
+from grainmesh_api import fleet, governance, primitive_calls
 from grainmesh_api.errors import Error
 from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.turns import in_turns
@@ -20,8 +20,10 @@ from grainmesh_node.rules import (
     imports,
     links,
     pool,
+    primitives,
     system,
     tasks,
+    worth,
 )
 from grainmesh_node.state import commands, timers
 from grainmesh_node.state.transaction import Transaction
@@ -93,6 +95,11 @@ _RULES: dict[type, Callable[[Transaction, Any], Any]] = {
     governance.ForgetSubject: erasure.forget_subject,
     governance.DropNamespace: erasure.drop_namespace,
     governance.SetExpiry: expiry.set_expiry,
+    primitive_calls.Promote: primitives.promote,
+    primitive_calls.AddAliases: primitives.add_aliases,
+    primitive_calls.AddHyperedge: primitives.add_hyperedge,
+    primitive_calls.GiveFeedback: primitives.give_feedback,
+    primitive_calls.SetDecay: worth.set_decay,
 }
 _PERFORMED: dict[str, Any] = {
     kind.__name__: (msgspec.msgpack.Decoder(kind).decode, rule) for kind, rule in _RULES.items()
@@ -104,6 +111,7 @@ _OPERATIONS: dict[type, Any] = {
     commands.Import: imports.run,
     commands.PutVectors: _put_vectors,
     commands.Perform: _perform,
+    commands.Use: worth.refresh,
     commands.Tick: lambda *_: None,
 }
 _TIMERS = {

@@ -10,7 +10,7 @@ from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import RETRACTED
 from grainmesh_api.payload import Payload
-from grainmesh_node.storage import indexes, journal, keys, records, validity
+from grainmesh_node.storage import indexes, journal, keys, records, usage, validity
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.journal import Change, Kind
 from grainmesh_node.storage.keys import SEQ_BYTES
@@ -202,6 +202,8 @@ class Transaction(NamespaceKeys):
             self._unlist(seq, record, payload_of(record.blob))
             self.writes[self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES)] = None
             self._list_lapse(seq, None)
+            if self.state.has_usage and self.get(used := usage.key_of(self, seq)):
+                self.writes[used] = None
             self.erased = True
             self._close_gap(address, record.superseded_by)
             self.texts.append(TextChange(seq))
@@ -288,7 +290,10 @@ class Transaction(NamespaceKeys):
         if self.writes or state.seq:
             if state.embedded and state.embedded == state.total:
                 state.embedded_seq = state.seq
-            self.writes[self.prefix + keys.STATE] = encode(state)
+            key, value = self.prefix + keys.STATE, encode(state)
+            # Answers are cached under this key, and a use or a feedback changes none of them.
+            if self.changes or value != self.get(key):
+                self.writes[key] = value
 
     def _actor_key(self, name: str) -> bytes:
         return self.prefix + keys.ACTOR_NUMBER + blake2b(name.encode(), digest_size=16).digest()

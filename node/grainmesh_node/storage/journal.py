@@ -29,6 +29,7 @@ class Kind(IntEnum):
     LIFT = 5  # detail: the address of the notice
     EXPIRY = 6  # no address; detail: the times, as JSON
     DROP = 7  # no address
+    DECAY = 8  # no address; detail: the settings, as JSON
 
 
 class Change(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):

@@ -25,6 +25,7 @@ INDEX = b"i"  # see indexes.py
 JOURNAL = b"j"  # seq of the entry's last change -> see journal.py
 LEASE = b"k"  # address of a task that is in progress -> Lease
 LASTING_ID = b"l"  # id of an imported line, or of a cluster's event -> address
+USAGE = b"m"  # seq -> see usage.py
 LAPSE = b"n"  # seq of a grain that is retracted or has a valid_to -> see validity.py
 PREDECESSOR = b"p"  # address -> address of the version that it replaced; empty if that is forgotten
 OUTCOME = b"q"  # request id -> Outcome

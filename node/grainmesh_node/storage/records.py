@@ -106,6 +106,11 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     expiry_s: dict[int, int] = {}  # by type byte
     dropped: bool = False
     has_lapses: bool | None = None  # see validity.py; None if its grains were never listed there
+    marks: list[str] = []  # the primitives that any grain was ever marked with
+    has_usage: bool = False
+    has_worth: bool = False
+    half_lives_s: dict[str, int] = {}  # by primitive, in place of the defaults
+    decay_strength: float | None = None
 
     @property
     def total(self) -> int:

@@ -61,7 +61,7 @@ class JournalChange(_message.Message):
     HASH_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """One of added, superseded, forgotten, verified, lifted, expiry_set and dropped."""
+    """One of added, superseded, forgotten, verified, lifted, expiry_set, decay_set and dropped."""
     hash: _builtins.str
     """The grain's address, if the change is to one."""
     detail: _builtins.str

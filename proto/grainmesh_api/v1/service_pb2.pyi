@@ -1095,6 +1095,7 @@ class Hit(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     CREATED_MS_FIELD_NUMBER: _builtins.int
     EXPLANATION_FIELD_NUMBER: _builtins.int
+    HINTS_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """Higher is better. Scores of different queries are not comparable."""
     namespace: _builtins.str
@@ -1109,6 +1110,10 @@ class Hit(_message.Message):
     def explanation(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScorePart]:
         """If the request asked for it, the parts that add up to the score."""
 
+    @_builtins.property
+    def hints(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hint]:
+        """The newest hyperedges that the grain is in: at most ten, as far as they fit in the reply."""
+
     def __init__(
         self,
         *,
@@ -1117,14 +1122,47 @@ class Hit(_message.Message):
         namespace: _builtins.str = ...,
         created_ms: _builtins.int = ...,
         explanation: _abc.Iterable[Global___ScorePart] | None = ...,
+        hints: _abc.Iterable[Global___Hint] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["grain", b"grain"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_ms", b"created_ms", "explanation", b"explanation", "grain", b"grain", "namespace", b"namespace", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_ms", b"created_ms", "explanation", b"explanation", "grain", b"grain", "hints", b"hints", "namespace", b"namespace", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Hit: _TypeAlias = Hit  # noqa: Y015
+
+@_typing.final
+class Hint(_message.Message):
+    """A hyperedge that a hit is a member of."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HYPEREDGE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    hyperedge: _builtins.str
+    """The hyperedge's address."""
+    label: _builtins.str
+    """Its label."""
+    @_builtins.property
+    def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The addresses of the other members' current versions, in order."""
+
+    def __init__(
+        self,
+        *,
+        hyperedge: _builtins.str = ...,
+        label: _builtins.str = ...,
+        members: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hyperedge", b"hyperedge", "label", b"label", "members", b"members"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hint: _TypeAlias = Hint  # noqa: Y015
 
 @_typing.final
 class RecallResponse(_message.Message):

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from grainmesh_api import calls, messages, mirror, request_ids, typed
 from grainmesh_api.calls import Hit, Hits, Page
 from grainmesh_api.grain import Grain
+from grainmesh_api.primitives import Hint
 from grainmesh_api.v1 import service_pb2 as pb
 
 Encoded = tuple[str, Message, Callable[[bytes], Any]]  # method, request, reader of the reply
@@ -125,13 +126,14 @@ def _recall(call: calls.Recall) -> Encoded:
 
     def read(serialized: bytes) -> Hits:
         reply = pb.RecallResponse.FromString(serialized)
-        hits = Hits(
-            Hit(messages.read_stored(hit.grain, hit.namespace or call.namespace), hit.score)
-            for hit in reply.hits
-        )
-        if call.explain:
-            for hit, sent in zip(hits, reply.hits, strict=True):
+        hits = Hits()
+        for sent in reply.hits:
+            grain = messages.read_stored(sent.grain, sent.namespace or call.namespace)
+            hits.append(hit := Hit(grain, sent.score))
+            if call.explain:
                 hit.explanation = {part.name: part.value for part in sent.explanation}
+            if sent.hints:
+                hit.hints = [Hint(h.hyperedge, h.label, list(h.members)) for h in sent.hints]
         hits.pending = reply.pending
         return hits
 
