@@ -1,0 +1,27 @@
+{{- $cells := int .Values.cells }}
+{{- $args := list "cluster" "resize" (printf "--cells=%d" $cells) }}
+{{- $stopping := eq $cells (int (include "grainmesh.cellsToRun" .)) }}
+# Not a hook, since moving slots may take longer than Helm waits.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "grainmesh.metadata" (list . (printf "-resize-%d" (int .Release.Revision))) | nindent 2 }}
+  annotations:
+    grainmesh/cells: {{ quote $cells }}
+spec:
+  backoffLimit: 20
+  template:
+    {{- include "grainmesh.jobPod" (dict "top" . "component" "resize" "args" (ternary (append $args "--remove") $args $stopping)) | nindent 4 }}
+---
+# A rollback renders nothing anew, and would delete the cells that were added since.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "grainmesh.metadata" (list . "-before-rollback") | nindent 2 }}
+  annotations:
+    helm.sh/hook: pre-rollback
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 2
+  template:
+    {{- include "grainmesh.jobPod" (dict "top" . "component" "resize" "args" (append $args "--at-most")) | nindent 4 }}
