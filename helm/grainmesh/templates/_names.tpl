@@ -63,7 +63,7 @@
 {{- dict "dnsNames" (uniq $names) "ipAddresses" (uniq $addresses) | toJson -}}
 {{- end -}}
 
-{{/* The names in the cluster's certificate. A node reaches its own etcd member on loopback. */}}
+{{/* The names in the cluster's certificate. localhost is for commands run in a pod. */}}
 {{- define "grainmesh.clusterNames" -}}
 {{- $nodes := include "grainmesh.nodesHost" . -}}
 {{- dict "dnsNames" (list $nodes (printf "*.%s" $nodes) "localhost") "ipAddresses" (list "127.0.0.1") | toJson -}}
