@@ -41,7 +41,6 @@ def test_every_option_installs_and_secrets_last_through_upgrade_and_reinstall(pl
         "backup": {"enabled": True},
         "bench": {"enabled": True},
         "restore": {"claim": "old", "path": "one", "tombstones": "later"},
-        "recover": {"enabled": True},
         "monitoring": {"dashboard": True},
     }
     installed = namespace.deploy(**values)

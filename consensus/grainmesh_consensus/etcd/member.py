@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -132,11 +132,13 @@ def start_flags(
     cell: tuple[str, int],
     may_found: bool,
     trust: Trust | None = None,
+    doubt: Callable[[], str] = str,
 ) -> dict[str, str]:
     """Waits until the member of that cluster's cell can start safely.
 
     A member without data may once have voted and acknowledged entries, so it never takes its old
-    place: it is removed, and joins again as a learner. Only `may_found` lets it start a cluster.
+    place: it is removed, and joins again as a learner. Only `may_found` lets it start a cluster,
+    and while no other member answers, only once `doubt` gives no reason to think that it has run.
     """
     if has_data(folder):
         return {}
@@ -148,7 +150,7 @@ def start_flags(
     problem = "it has no peers; run `grainmesh cluster recover`"
     learners_heard: dict[int, float] = {}
     while True:
-        has_run = False
+        has_run = is_awaited = False
         for address in others:
             with closing(Etcd(str(client_address(address)), trust)) as etcd:
                 try:
@@ -160,9 +162,10 @@ def start_flags(
                     if has_run or not may_found:
                         _drop_dead_learners(etcd, members, learners_heard)
                         return _rejoin(etcd, name, own_url, old)
+                    is_awaited = True
                 except Unavailable as error:
                     problem = str(error)
-        if may_found and not has_run:
+        if may_found and not has_run and (is_awaited or not (problem := doubt())):
             founders = ",".join(f"{other}={url}" for other, url in urls.items())
             return {"initial_cluster": founders, "initial_cluster_token": f"{cell[0]}-{cell[1]}"}
         if not said:

@@ -9,8 +9,11 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   {{- include "grainmesh.metadata" (list . "-recover") | nindent 2 }}
+  annotations:
+    # As a hook, it is not run again by a rollback to this revision.
+    helm.sh/hook: post-upgrade
 spec:
-  backoffLimit: 2
+  backoffLimit: 0
   template:
     metadata:
       labels: {{- include "grainmesh.component" (list . "recover") | nindent 8 }}

@@ -33,6 +33,7 @@ class ReplicaConfig:
     purge_after_s: float = DEFAULT_PURGE_AFTER_S
     cluster_tls: Path | None = None
     admin_token: str | None = field(default=None, repr=False)
+    only_if_new: bool = False  # makes `may_found` safe on every start
 
     def __post_init__(self) -> None:
         for option, name in (("cluster", self.cluster), *(("replicas", n) for n in self.replicas)):

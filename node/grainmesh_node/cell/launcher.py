@@ -1,10 +1,17 @@
 """Starts the etcd member of a replica."""
 
 import os
+from contextlib import closing
+from functools import partial
 from typing import NoReturn
 
+from grainmesh_api.channel import Channel
+from grainmesh_api.errors import Unavailable
+from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_consensus.etcd import member
 from grainmesh_node.cell.config import ReplicaConfig
+
+_ASK_TIMEOUT_S = 2.0
 
 
 def exec_member(config: ReplicaConfig) -> NoReturn:
@@ -16,7 +23,26 @@ def exec_member(config: ReplicaConfig) -> NoReturn:
     member.settle_transport(config.data, secure)
     cell = config.cluster, config.cell
     flags = member.start_flags(
-        config.data, config.name, config.replicas, cell, config.may_found, config.trust
+        config.data,
+        config.name,
+        config.replicas,
+        cell,
+        config.may_found,
+        config.trust,
+        partial(_doubt, config),
     )
     command = config.member_command(**flags)
     os.execve(command[0], command, member.environment())
+
+
+def _doubt(config: ReplicaConfig) -> str:
+    """Why the cell may not be new. It is once every node has said that its folder is blank."""
+    for name, address in config.replicas.items() if config.only_if_new else ():
+        try:
+            with closing(Channel(str(address), trust=config.trust)) as node:
+                status = node.ask("GetStatus", pb.GetStatusRequest(), _ASK_TIMEOUT_S)
+        except Unavailable:
+            return f"the node of {name} does not answer, so the cell may not be new"
+        if not status.blank:
+            return f"the node of {name} has data, or has not yet opened its folder"
+    return ""

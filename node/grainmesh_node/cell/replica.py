@@ -197,6 +197,7 @@ class Replica:
                 follower.identity.epoch,
                 follower.position.index,
             )
+        status.blank = bool(membership and membership.follower and not status.log_epoch)
         if running and (cell := running.node.machine.cell):
             node, duties, _ = running
             status.state, status.problem = duties.state, duties.problem

@@ -26,7 +26,7 @@ from grainmesh_api.v1 import access_pb2 as grainmesh__api_dot_v1_dot_access__pb2
 from grainmesh_api.v1 import options_pb2 as grainmesh__api_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1egrainmesh_api/v1/cluster.proto\x12\x0cgrainmesh.v1\x1a\x1dgrainmesh_api/v1/access.proto\x1a\x1egrainmesh_api/v1/options.proto\"\x8b\x02\n\x07\x43\x61talog\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12/\n\x05\x63\x65lls\x18\x03 \x03(\x0b\x32 .grainmesh.v1.Catalog.CellsEntry\x12\x0e\n\x06owners\x18\x04 \x03(\x05\x12!\n\x05moves\x18\x05 \x03(\x0b\x32\x12.grainmesh.v1.Move\x12\x12\n\nlast_epoch\x18\x06 \x01(\x03\x12$\n\x06\x61\x63\x63\x65ss\x18\x14 \x01(\x0b\x32\x14.grainmesh.v1.Access\x1a@\n\nCellsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.grainmesh.v1.Cell:\x02\x38\x01\"\xa4\x02\n\x06\x41\x63\x63\x65ss\x12\x30\n\x06tokens\x18\x01 \x03(\x0b\x32 .grainmesh.v1.Access.TokensEntry\x12\x12\n\nfrom_files\x18\x02 \x03(\t\x12\x32\n\x07revoked\x18\x04 \x03(\x0b\x32!.grainmesh.v1.Access.RevokedEntry\x12,\n\x06quotas\x18\x03 \x03(\x0b\x32\x1c.grainmesh.v1.NamespaceQuota\x1a\x42\n\x0bTokensEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.grainmesh.v1.Token:\x02\x38\x01\x1a.\n\x0cRevokedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"}\n\x04\x43\x65ll\x12\x32\n\x08replicas\x18\x01 \x03(\x0b\x32 .grainmesh.v1.Cell.ReplicasEntry\x12\x10\n\x08\x64raining\x18\x02 \x01(\x08\x1a/\n\rReplicasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"D\n\x04Move\x12\r\n\x05\x65poch\x18\x01 \x01(\x03\x12\x0e\n\x06source\x18\x02 \x01(\x05\x12\x0e\n\x06target\x18\x03 \x01(\x05\x12\r\n\x05slots\x18\x04 \x03(\x05\")\n\x11GetCatalogRequest\x12\x14\n\x0clinearizable\x18\x01 \x01(\x08\"<\n\x12GetCatalogResponse\x12&\n\x07\x63\x61talog\x18\x01 \x01(\x0b\x32\x15.grainmesh.v1.Catalog\"!\n\x10GetStatusRequest\x12\r\n\x05sizes\x18\x01 \x01(\x08\"\xb9\x04\n\x11GetStatusResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63luster\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x03 \x01(\x05\x12\r\n\x05state\x18\x04 \x01(\t\x12\x0f\n\x07problem\x18\x05 \x01(\t\x12\x11\n\tlog_epoch\x18\x06 \x01(\t\x12\x15\n\rapplied_index\x18\x07 \x01(\x03\x12\x15\n\rdurable_index\x18\x08 \x01(\x03\x12\x18\n\x10\x64urable_revision\x18\t \x01(\x03\x12\x0f\n\x07wall_ms\x18\n \x01(\x03\x12\x19\n\x11supported_feature\x18\x0b \x01(\x05\x12\x0f\n\x07\x66\x65\x61ture\x18\x0c \x01(\x05\x12\x0e\n\x06leader\x18\r \x01(\t\x12\x0c\n\x04term\x18\x0e \x01(\x03\x12\x11\n\tlog_bytes\x18\x0f \x01(\x03\x12\x17\n\x0f\x63\x61talog_version\x18\x10 \x01(\x03\x12\r\n\x05slots\x18\x11 \x01(\x05\x12\x14\n\x0c\x61rrived_keys\x18\x12 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x13 \x01(\x03\x12\x44\n\x0bslot_grains\x18\x14 \x03(\x0b\x32/.grainmesh.v1.GetStatusResponse.SlotGrainsEntry\x12\x0e\n\x06\x65mbeds\x18\x15 \x01(\x08\x12\x10\n\x08restores\x18\x16 \x01(\x05\x12\x0e\n\x06voters\x18\x17 \x03(\t\x12\x11\n\twitnessed\x18( \x03(\x0c\x1a\x31\n\x0fSlotGrainsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"#\n\x0eProposeRequest\x12\x11\n\toperation\x18\x01 \x01(\x0c\"!\n\x0fProposeResponse\x12\x0e\n\x06result\x18\x01 \x01(\x0c\"/\n\x0fReadMoveRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\x03\x12\r\n\x05place\x18\x02 \x01(\x0c\" \n\x10ReadMoveResponse\x12\x0c\n\x04page\x18\x01 \x01(\x0c\"*\n\x15ReadCheckpointRequest\x12\x11\n\tlog_epoch\x18\x01 \x01(\t\"F\n\x16ReadCheckpointResponse\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x0c\"\x1d\n\rVerifyRequest\x12\x0c\n\x04mark\x18\x01 \x01(\x0c\"\x81\x01\n\x0eVerifyResponse\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0e\n\x06grains\x18\x03 \x01(\x03\x12\x10\n\x08problems\x18\x04 \x03(\t\x12\x15\n\rproblem_count\x18\x05 \x01(\x03\x12\x17\n\x0f\x62usy_namespaces\x18\x06 \x01(\x03\" \n\x0eRestoreRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\"\x11\n\x0fRestoreResponse\"$\n\x14RemoveReplicaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x17\n\x15RemoveReplicaResponse\"8\n\x13PurgeReplicaRequest\x12\x0f\n\x07\x65rasure\x18\x01 \x01(\x03\x12\x10\n\x08\x61sked_ms\x18\x02 \x01(\x03\"\xd2\x01\n\x14PurgeReplicaResponse\x12\x14\n\x0clast_erasure\x18\x01 \x01(\x03\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x10\n\x08scrubbed\x18\x03 \x01(\x08\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x42\n\x08replicas\x18\x05 \x03(\x0b\x32\x30.grainmesh.v1.PurgeReplicaResponse.ReplicasEntry\x1a/\n\rReplicasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xe6\x06\n\x0e\x43lusterService\x12^\n\nGetCatalog\x12\x1f.grainmesh.v1.GetCatalogRequest\x1a .grainmesh.v1.GetCatalogResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12[\n\tGetStatus\x12\x1e.grainmesh.v1.GetStatusRequest\x1a\x1f.grainmesh.v1.GetStatusResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12U\n\x07Propose\x12\x1c.grainmesh.v1.ProposeRequest\x1a\x1d.grainmesh.v1.ProposeResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12X\n\x08ReadMove\x12\x1d.grainmesh.v1.ReadMoveRequest\x1a\x1e.grainmesh.v1.ReadMoveResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12l\n\x0eReadCheckpoint\x12#.grainmesh.v1.ReadCheckpointRequest\x1a$.grainmesh.v1.ReadCheckpointResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x30\x01\x12R\n\x06Verify\x12\x1b.grainmesh.v1.VerifyRequest\x1a\x1c.grainmesh.v1.VerifyResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12U\n\x07Restore\x12\x1c.grainmesh.v1.RestoreRequest\x1a\x1d.grainmesh.v1.RestoreResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12g\n\rRemoveReplica\x12\".grainmesh.v1.RemoveReplicaRequest\x1a#.grainmesh.v1.RemoveReplicaResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12\x64\n\x0cPurgeReplica\x12!.grainmesh.v1.PurgeReplicaRequest\x1a\".grainmesh.v1.PurgeReplicaResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1egrainmesh_api/v1/cluster.proto\x12\x0cgrainmesh.v1\x1a\x1dgrainmesh_api/v1/access.proto\x1a\x1egrainmesh_api/v1/options.proto\"\x8b\x02\n\x07\x43\x61talog\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12/\n\x05\x63\x65lls\x18\x03 \x03(\x0b\x32 .grainmesh.v1.Catalog.CellsEntry\x12\x0e\n\x06owners\x18\x04 \x03(\x05\x12!\n\x05moves\x18\x05 \x03(\x0b\x32\x12.grainmesh.v1.Move\x12\x12\n\nlast_epoch\x18\x06 \x01(\x03\x12$\n\x06\x61\x63\x63\x65ss\x18\x14 \x01(\x0b\x32\x14.grainmesh.v1.Access\x1a@\n\nCellsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.grainmesh.v1.Cell:\x02\x38\x01\"\xa4\x02\n\x06\x41\x63\x63\x65ss\x12\x30\n\x06tokens\x18\x01 \x03(\x0b\x32 .grainmesh.v1.Access.TokensEntry\x12\x12\n\nfrom_files\x18\x02 \x03(\t\x12\x32\n\x07revoked\x18\x04 \x03(\x0b\x32!.grainmesh.v1.Access.RevokedEntry\x12,\n\x06quotas\x18\x03 \x03(\x0b\x32\x1c.grainmesh.v1.NamespaceQuota\x1a\x42\n\x0bTokensEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.grainmesh.v1.Token:\x02\x38\x01\x1a.\n\x0cRevokedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"}\n\x04\x43\x65ll\x12\x32\n\x08replicas\x18\x01 \x03(\x0b\x32 .grainmesh.v1.Cell.ReplicasEntry\x12\x10\n\x08\x64raining\x18\x02 \x01(\x08\x1a/\n\rReplicasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"D\n\x04Move\x12\r\n\x05\x65poch\x18\x01 \x01(\x03\x12\x0e\n\x06source\x18\x02 \x01(\x05\x12\x0e\n\x06target\x18\x03 \x01(\x05\x12\r\n\x05slots\x18\x04 \x03(\x05\")\n\x11GetCatalogRequest\x12\x14\n\x0clinearizable\x18\x01 \x01(\x08\"<\n\x12GetCatalogResponse\x12&\n\x07\x63\x61talog\x18\x01 \x01(\x0b\x32\x15.grainmesh.v1.Catalog\"!\n\x10GetStatusRequest\x12\r\n\x05sizes\x18\x01 \x01(\x08\"\xc8\x04\n\x11GetStatusResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63luster\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x03 \x01(\x05\x12\r\n\x05state\x18\x04 \x01(\t\x12\x0f\n\x07problem\x18\x05 \x01(\t\x12\x11\n\tlog_epoch\x18\x06 \x01(\t\x12\x15\n\rapplied_index\x18\x07 \x01(\x03\x12\x15\n\rdurable_index\x18\x08 \x01(\x03\x12\x18\n\x10\x64urable_revision\x18\t \x01(\x03\x12\x0f\n\x07wall_ms\x18\n \x01(\x03\x12\x19\n\x11supported_feature\x18\x0b \x01(\x05\x12\x0f\n\x07\x66\x65\x61ture\x18\x0c \x01(\x05\x12\x0e\n\x06leader\x18\r \x01(\t\x12\x0c\n\x04term\x18\x0e \x01(\x03\x12\x11\n\tlog_bytes\x18\x0f \x01(\x03\x12\x17\n\x0f\x63\x61talog_version\x18\x10 \x01(\x03\x12\r\n\x05slots\x18\x11 \x01(\x05\x12\x14\n\x0c\x61rrived_keys\x18\x12 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x13 \x01(\x03\x12\x44\n\x0bslot_grains\x18\x14 \x03(\x0b\x32/.grainmesh.v1.GetStatusResponse.SlotGrainsEntry\x12\x0e\n\x06\x65mbeds\x18\x15 \x01(\x08\x12\x10\n\x08restores\x18\x16 \x01(\x05\x12\x0e\n\x06voters\x18\x17 \x03(\t\x12\r\n\x05\x62lank\x18\x1e \x01(\x08\x12\x11\n\twitnessed\x18( \x03(\x0c\x1a\x31\n\x0fSlotGrainsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"#\n\x0eProposeRequest\x12\x11\n\toperation\x18\x01 \x01(\x0c\"!\n\x0fProposeResponse\x12\x0e\n\x06result\x18\x01 \x01(\x0c\"/\n\x0fReadMoveRequest\x12\r\n\x05\x65poch\x18\x01 \x01(\x03\x12\r\n\x05place\x18\x02 \x01(\x0c\" \n\x10ReadMoveResponse\x12\x0c\n\x04page\x18\x01 \x01(\x0c\"*\n\x15ReadCheckpointRequest\x12\x11\n\tlog_epoch\x18\x01 \x01(\t\"F\n\x16ReadCheckpointResponse\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x0c\"\x1d\n\rVerifyRequest\x12\x0c\n\x04mark\x18\x01 \x01(\x0c\"\x81\x01\n\x0eVerifyResponse\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0e\n\x06grains\x18\x03 \x01(\x03\x12\x10\n\x08problems\x18\x04 \x03(\t\x12\x15\n\rproblem_count\x18\x05 \x01(\x03\x12\x17\n\x0f\x62usy_namespaces\x18\x06 \x01(\x03\" \n\x0eRestoreRequest\x12\x0e\n\x06source\x18\x01 \x01(\t\"\x11\n\x0fRestoreResponse\"$\n\x14RemoveReplicaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x17\n\x15RemoveReplicaResponse\"8\n\x13PurgeReplicaRequest\x12\x0f\n\x07\x65rasure\x18\x01 \x01(\x03\x12\x10\n\x08\x61sked_ms\x18\x02 \x01(\x03\"\xd2\x01\n\x14PurgeReplicaResponse\x12\x14\n\x0clast_erasure\x18\x01 \x01(\x03\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x10\n\x08scrubbed\x18\x03 \x01(\x08\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x42\n\x08replicas\x18\x05 \x03(\x0b\x32\x30.grainmesh.v1.PurgeReplicaResponse.ReplicasEntry\x1a/\n\rReplicasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xe6\x06\n\x0e\x43lusterService\x12^\n\nGetCatalog\x12\x1f.grainmesh.v1.GetCatalogRequest\x1a .grainmesh.v1.GetCatalogResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12[\n\tGetStatus\x12\x1e.grainmesh.v1.GetStatusRequest\x1a\x1f.grainmesh.v1.GetStatusResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12U\n\x07Propose\x12\x1c.grainmesh.v1.ProposeRequest\x1a\x1d.grainmesh.v1.ProposeResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12X\n\x08ReadMove\x12\x1d.grainmesh.v1.ReadMoveRequest\x1a\x1e.grainmesh.v1.ReadMoveResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12l\n\x0eReadCheckpoint\x12#.grainmesh.v1.ReadCheckpointRequest\x1a$.grainmesh.v1.ReadCheckpointResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x30\x01\x12R\n\x06Verify\x12\x1b.grainmesh.v1.VerifyRequest\x1a\x1c.grainmesh.v1.VerifyResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12U\n\x07Restore\x12\x1c.grainmesh.v1.RestoreRequest\x1a\x1d.grainmesh.v1.RestoreResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12g\n\rRemoveReplica\x12\".grainmesh.v1.RemoveReplicaRequest\x1a#.grainmesh.v1.RemoveReplicaResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x12\x64\n\x0cPurgeReplica\x12!.grainmesh.v1.PurgeReplicaRequest\x1a\".grainmesh.v1.PurgeReplicaResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -86,39 +86,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETSTATUSREQUEST']._serialized_start=978
   _globals['_GETSTATUSREQUEST']._serialized_end=1011
   _globals['_GETSTATUSRESPONSE']._serialized_start=1014
-  _globals['_GETSTATUSRESPONSE']._serialized_end=1583
-  _globals['_GETSTATUSRESPONSE_SLOTGRAINSENTRY']._serialized_start=1534
-  _globals['_GETSTATUSRESPONSE_SLOTGRAINSENTRY']._serialized_end=1583
-  _globals['_PROPOSEREQUEST']._serialized_start=1585
-  _globals['_PROPOSEREQUEST']._serialized_end=1620
-  _globals['_PROPOSERESPONSE']._serialized_start=1622
-  _globals['_PROPOSERESPONSE']._serialized_end=1655
-  _globals['_READMOVEREQUEST']._serialized_start=1657
-  _globals['_READMOVEREQUEST']._serialized_end=1704
-  _globals['_READMOVERESPONSE']._serialized_start=1706
-  _globals['_READMOVERESPONSE']._serialized_end=1738
-  _globals['_READCHECKPOINTREQUEST']._serialized_start=1740
-  _globals['_READCHECKPOINTREQUEST']._serialized_end=1782
-  _globals['_READCHECKPOINTRESPONSE']._serialized_start=1784
-  _globals['_READCHECKPOINTRESPONSE']._serialized_end=1854
-  _globals['_VERIFYREQUEST']._serialized_start=1856
-  _globals['_VERIFYREQUEST']._serialized_end=1885
-  _globals['_VERIFYRESPONSE']._serialized_start=1888
-  _globals['_VERIFYRESPONSE']._serialized_end=2017
-  _globals['_RESTOREREQUEST']._serialized_start=2019
-  _globals['_RESTOREREQUEST']._serialized_end=2051
-  _globals['_RESTORERESPONSE']._serialized_start=2053
-  _globals['_RESTORERESPONSE']._serialized_end=2070
-  _globals['_REMOVEREPLICAREQUEST']._serialized_start=2072
-  _globals['_REMOVEREPLICAREQUEST']._serialized_end=2108
-  _globals['_REMOVEREPLICARESPONSE']._serialized_start=2110
-  _globals['_REMOVEREPLICARESPONSE']._serialized_end=2133
-  _globals['_PURGEREPLICAREQUEST']._serialized_start=2135
-  _globals['_PURGEREPLICAREQUEST']._serialized_end=2191
-  _globals['_PURGEREPLICARESPONSE']._serialized_start=2194
-  _globals['_PURGEREPLICARESPONSE']._serialized_end=2404
+  _globals['_GETSTATUSRESPONSE']._serialized_end=1598
+  _globals['_GETSTATUSRESPONSE_SLOTGRAINSENTRY']._serialized_start=1549
+  _globals['_GETSTATUSRESPONSE_SLOTGRAINSENTRY']._serialized_end=1598
+  _globals['_PROPOSEREQUEST']._serialized_start=1600
+  _globals['_PROPOSEREQUEST']._serialized_end=1635
+  _globals['_PROPOSERESPONSE']._serialized_start=1637
+  _globals['_PROPOSERESPONSE']._serialized_end=1670
+  _globals['_READMOVEREQUEST']._serialized_start=1672
+  _globals['_READMOVEREQUEST']._serialized_end=1719
+  _globals['_READMOVERESPONSE']._serialized_start=1721
+  _globals['_READMOVERESPONSE']._serialized_end=1753
+  _globals['_READCHECKPOINTREQUEST']._serialized_start=1755
+  _globals['_READCHECKPOINTREQUEST']._serialized_end=1797
+  _globals['_READCHECKPOINTRESPONSE']._serialized_start=1799
+  _globals['_READCHECKPOINTRESPONSE']._serialized_end=1869
+  _globals['_VERIFYREQUEST']._serialized_start=1871
+  _globals['_VERIFYREQUEST']._serialized_end=1900
+  _globals['_VERIFYRESPONSE']._serialized_start=1903
+  _globals['_VERIFYRESPONSE']._serialized_end=2032
+  _globals['_RESTOREREQUEST']._serialized_start=2034
+  _globals['_RESTOREREQUEST']._serialized_end=2066
+  _globals['_RESTORERESPONSE']._serialized_start=2068
+  _globals['_RESTORERESPONSE']._serialized_end=2085
+  _globals['_REMOVEREPLICAREQUEST']._serialized_start=2087
+  _globals['_REMOVEREPLICAREQUEST']._serialized_end=2123
+  _globals['_REMOVEREPLICARESPONSE']._serialized_start=2125
+  _globals['_REMOVEREPLICARESPONSE']._serialized_end=2148
+  _globals['_PURGEREPLICAREQUEST']._serialized_start=2150
+  _globals['_PURGEREPLICAREQUEST']._serialized_end=2206
+  _globals['_PURGEREPLICARESPONSE']._serialized_start=2209
+  _globals['_PURGEREPLICARESPONSE']._serialized_end=2419
   _globals['_PURGEREPLICARESPONSE_REPLICASENTRY']._serialized_start=754
   _globals['_PURGEREPLICARESPONSE_REPLICASENTRY']._serialized_end=801
-  _globals['_CLUSTERSERVICE']._serialized_start=2407
-  _globals['_CLUSTERSERVICE']._serialized_end=3277
+  _globals['_CLUSTERSERVICE']._serialized_start=2422
+  _globals['_CLUSTERSERVICE']._serialized_end=3292
 # @@protoc_insertion_point(module_scope)

@@ -380,6 +380,7 @@ class GetStatusResponse(_message.Message):
     EMBEDS_FIELD_NUMBER: _builtins.int
     RESTORES_FIELD_NUMBER: _builtins.int
     VOTERS_FIELD_NUMBER: _builtins.int
+    BLANK_FIELD_NUMBER: _builtins.int
     WITNESSED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The replica's name."""
@@ -423,6 +424,8 @@ class GetStatusResponse(_message.Message):
     """It computes vectors for its share of the namespaces."""
     restores: _builtins.int
     """How many checkpoints it has restored since it started."""
+    blank: _builtins.bool
+    """It has opened its folder, which has never followed a log."""
     @_builtins.property
     def slot_grains(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
         """How many grains each slot has, with `sizes`."""
@@ -461,11 +464,12 @@ class GetStatusResponse(_message.Message):
         embeds: _builtins.bool = ...,
         restores: _builtins.int = ...,
         voters: _abc.Iterable[_builtins.str] | None = ...,
+        blank: _builtins.bool = ...,
         witnessed: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms", "witnessed", b"witnessed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "blank", b"blank", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms", "witnessed", b"witnessed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

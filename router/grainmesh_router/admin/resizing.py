@@ -29,17 +29,11 @@ def await_cells(cells: Cells, count: int, tell: Tell) -> None:
         time.sleep(_POLL_S)
 
 
-def surplus(cells: Cells, count: int) -> list[int]:
-    return sorted(number for number in cells.catalog.cells if number >= count)
-
-
-def remove_surplus(cells: Cells, count: int, tell: Tell) -> None:
-    """Takes each drained cell past `count` out of the catalog, once its nodes have stopped."""
-    for number in surplus(cells, count):
-        while number in _cells_where(cells, lambda state: state != DOWN):
-            tell(f"Waiting for the nodes of cell {number} to stop")
-            time.sleep(_POLL_S)
-        replicas.remove_cell(cells, number)
+def remove_once_stopped(cells: Cells, number: int, tell: Tell) -> None:
+    while number in _cells_where(cells, lambda state: state != DOWN):
+        tell(f"Waiting for the nodes of cell {number} to stop")
+        time.sleep(_POLL_S)
+    replicas.remove_cell(cells, number)
 
 
 def _cells_where(cells: Cells, test: Callable[[str], bool]) -> set[int]:

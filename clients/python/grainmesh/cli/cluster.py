@@ -117,9 +117,8 @@ def status(store: Store, as_json: bool) -> None:
     print_json(found) if as_json else cluster_tables.show_status(found)
 
 
-@contextmanager
-def _local(data: str) -> Iterator[tuple[Path, "Cells", Callable[[str], None]]]:
-    """For the commands that start or stop processes of `cluster up`. They tell each new state."""
+def _news_teller() -> Callable[[str], None]:
+    """Tells a state unless it is the one that it told last."""
     told = [""]
 
     def tell(state: str) -> None:
@@ -127,8 +126,14 @@ def _local(data: str) -> Iterator[tuple[Path, "Cells", Callable[[str], None]]]:
             told[0] = state
             notice(state)
 
+    return tell
+
+
+@contextmanager
+def _local(data: str) -> Iterator[tuple[Path, "Cells", Callable[[str], None]]]:
+    """For the commands that start or stop processes of `cluster up`."""
     with cells_of(Store(data, None, None, None)) as cells:
-        yield folder_of(data), cells, tell
+        yield folder_of(data), cells, _news_teller()
 
 
 @cluster.command("add-cell")
@@ -143,18 +148,17 @@ def add_cell(data: str, replicas: int | None) -> None:
     say(f"Added cell {number}. Run `grainmesh cluster rebalance` to give it slots.")
 
 
-def _move_slots(store: Store, draining: dict[int, bool], wait: bool) -> None:
+def _move_slots(cells: "Cells", draining: dict[int, bool], wait: bool) -> None:
     from grainmesh.cli.progress import shown_progress
     from grainmesh_router.admin import balancing
 
-    with cells_of(store) as cells:
-        total = balancing.rebalance(cells, draining)
-        if not (total and wait):
-            say(f"{counted(total, 'slot')} to move." if total else "No slot needs to move.")
-            return
-        notice(f"Moving {counted(total, 'slot')}. The cells go on with it if this is interrupted.")
-        with shown_progress() as progress:
-            balancing.await_moves(cells, lambda left, doing: progress(doing, total - left, total))
+    total = balancing.rebalance(cells, draining)
+    if not (total and wait):
+        say(f"{counted(total, 'slot')} to move." if total else "No slot needs to move.")
+        return
+    notice(f"Moving {counted(total, 'slot')}. The cells go on with it if this is interrupted.")
+    with shown_progress() as progress:
+        balancing.await_moves(cells, lambda left, doing: progress(doing, total - left, total))
     say(f"Moved {counted(total, 'slot')}.")
 
 
@@ -166,7 +170,8 @@ wait_option = click.option("--wait/--no-wait", default=True, help="Until the slo
 @wait_option
 def rebalance(store: Store, wait: bool) -> None:
     """Share the slots equally among the cells."""
-    _move_slots(store, {}, wait)
+    with cells_of(store) as cells:
+        _move_slots(cells, {}, wait)
 
 
 @cluster.command()
@@ -176,7 +181,26 @@ def rebalance(store: Store, wait: bool) -> None:
 @wait_option
 def drain(store: Store, cell: int, undo: bool, wait: bool) -> None:
     """Move all of a cell's slots to the other cells."""
-    _move_slots(store, {cell: not undo}, wait)
+    with cells_of(store) as cells:
+        _move_slots(cells, {cell: not undo}, wait)
+
+
+@cluster.command()
+@with_cluster
+@click.option("--cells", "count", type=click.IntRange(1, 1024), required=True, help="How many.")
+@click.option("--at-most", is_flag=True, help="Do not wait for cells that have not started.")
+@click.option("--remove", is_flag=True, help="Then wait for the others to stop, and take them out.")
+def resize(store: Store, count: int, at_most: bool, remove: bool) -> None:
+    """Wait for the first so many cells to start, and give them all the slots."""
+    from grainmesh_router.admin import resizing
+
+    tell = _news_teller()
+    with cells_of(store) as cells:
+        cells.refresh() if at_most else resizing.await_cells(cells, count, tell)
+        _move_slots(cells, {number: number >= count for number in cells.catalog.cells}, wait=True)
+        for number in sorted(n for n in cells.catalog.cells if remove and n >= count):
+            resizing.remove_once_stopped(cells, number, tell)
+            say(f"Removed cell {number}.")
 
 
 @cluster.command("remove-cell")

@@ -64,6 +64,11 @@ def _with_replica(command: Command) -> Command:
     )
     @cluster_tls_option
     @click.option("--found", is_flag=True, help="Found the cell. Give it on the first start only.")
+    @click.option(
+        "--found-if-new",
+        is_flag=True,
+        help="Found the cell once all its nodes say that they have no data. Safe on every start.",
+    )
     @functools.wraps(command)
     def run(
         data: str,
@@ -74,6 +79,7 @@ def _with_replica(command: Command) -> Command:
         listen: str | None,
         cluster_tls: str | None,
         found: bool,
+        found_if_new: bool,
         **rest: Any,
     ) -> None:
         from grainmesh_api.addresses import Address
@@ -81,8 +87,18 @@ def _with_replica(command: Command) -> Command:
 
         bound = Address.parse(listen, "listen") if listen else None
         folder = Path(data).expanduser()
-        config = ReplicaConfig(folder, cluster, cell, name, parse_replicas(replicas), bound, found)
-        command(replace(config, cluster_tls=absolute(cluster_tls)), **rest)
+        config = ReplicaConfig(
+            folder,
+            cluster,
+            cell,
+            name,
+            parse_replicas(replicas),
+            bound,
+            may_found=found or found_if_new,
+            only_if_new=found_if_new,
+            cluster_tls=absolute(cluster_tls),
+        )
+        command(config, **rest)
 
     return run
 
