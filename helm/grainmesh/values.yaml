@@ -46,6 +46,7 @@ adminToken:
   existingSecret: ""
 
 node:
+  # A change holds for new cells only. Enlarge an existing volume by editing its claim.
   storage:
     size: 20Gi
     # The cluster's default if empty.

@@ -11,8 +11,7 @@ import pytest
 import grainmesh
 from tests.support.cluster_load import note, under_load
 from tests.support.kubelet import Kubelet
-from tests.support.kubernetes import CHART, Namespace, control_plane, eventually
-from tests.support.processes import run_here
+from tests.support.kubernetes import CHART, Namespace, control_plane
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +128,8 @@ def test_the_pods_form_a_tls_cluster_that_grows_shrinks_and_mends(plane, tmp_pat
         db.flush()
         assert db.recall("payment problem", mode="vector")[0].grain.hash == declined
         with grainmesh.connect(release.address, ca=release.ca) as stranger:
-            pytest.raises(grainmesh.Denied, stranger.get, declined)
+            with pytest.raises(grainmesh.Denied):
+                stranger.get(declined)
 
         release.await_nodes(3)
         exposed = release.metrics(*kubelet.ready("router"), 7411)
@@ -180,7 +180,7 @@ def test_the_jobs_back_up_restore_and_load_test(plane, tmp_path):
         old.namespace.request("POST", "jobs", json=job).raise_for_status()
         old.await_job("now")
     with released(plane, tmp_path / "new", **small) as new, new.connect() as db:
-        backups = shutil.copytree(old.kubelet.claim("grainmesh-backups"), new.kubelet.claim("old"))
+        shutil.copytree(old.kubelet.claim("grainmesh-backups"), new.kubelet.claim("old"))
         new.deploy(**small, restore={"claim": "old", "path": "scheduled"})
         new.await_job("restore-{}")
         assert db.get(kept).fields["content"] == "kept"

@@ -100,7 +100,13 @@ spec:
     - apiVersion: v1
       kind: PersistentVolumeClaim
       metadata: {name: data}
-      spec: {{- include "grainmesh.claim" $node.storage | nindent 8 }}
+      {{- /* Kubernetes refuses to change this, so other storage holds for new cells only. */}}
+      {{- $storage := $node.storage }}
+      {{- with lookup "apps/v1" "StatefulSet" $.Release.Namespace (printf "%s-cell-%d" (include "grainmesh.name" $) $cell) }}
+      {{- $claim := (first .spec.volumeClaimTemplates).spec }}
+      {{- $storage = dict "size" $claim.resources.requests.storage "className" $claim.storageClassName }}
+      {{- end }}
+      spec: {{- include "grainmesh.claim" $storage | nindent 8 }}
 {{- if gt (int $.Values.replicas) 1 }}
 ---
 apiVersion: policy/v1
