@@ -52,10 +52,10 @@ def test_every_option_installs_and_secrets_last_through_upgrade_and_reinstall(pl
     assert secrets(namespace) == first
     assert "replicas cannot go from 5 to 3" in namespace.deploy(cells=3).err
     # No pod runs here, so no resize ever finishes.
-    for _ in range(2):
-        namespace.deploy(cells=1, replicas=5, tls={"names": ["memory.example"]}).ok()
-        assert cells(namespace) == [0, 1, 2]
     assert namespace.helm("rollback", "grainmesh", 1, "--timeout=1s").code
+    for _ in range(2):
+        assert cells(namespace) == [0, 1, 2]
+        namespace.deploy(cells=1, replicas=5, tls={"names": ["memory.example"]}).ok()
     assert cells(namespace) == [0, 1, 2]
 
     renamed = secrets(namespace)
@@ -127,9 +127,6 @@ def test_the_pods_form_a_tls_cluster_that_grows_shrinks_and_mends(plane, tmp_pat
         declined = note(db, "The card was declined")
         db.flush()
         assert db.recall("payment problem", mode="vector")[0].grain.hash == declined
-        with grainmesh.connect(release.address, ca=release.ca) as stranger:
-            with pytest.raises(grainmesh.Denied):
-                stranger.get(declined)
 
         release.await_nodes(3)
         exposed = release.metrics(*kubelet.ready("router"), 7411)
@@ -168,6 +165,10 @@ def test_the_pods_form_a_tls_cluster_that_grows_shrinks_and_mends(plane, tmp_pat
         release.deploy()
         release.await_nodes(3)
         assert db.get(declined).fields["content"] == "The card was declined"
+
+        stranger = grainmesh.connect(release.address, ca=release.ca)
+        with stranger, pytest.raises(grainmesh.Denied):
+            stranger.get(declined)
 
 
 def test_the_jobs_back_up_restore_and_load_test(plane, tmp_path):
