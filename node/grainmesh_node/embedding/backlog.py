@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import PASSING, Error, Unavailable
+from grainmesh_node.embedding.chunks import chunks_of
 from grainmesh_node.embedding.embedder import Embedder
-from grainmesh_node.embedding.refusals import embed_some
+from grainmesh_node.embedding.refusals import embed_grains
 from grainmesh_node.state import commands
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.database import Database
@@ -143,18 +144,14 @@ class Backlog:
             texts, upto_seq = self._pending_texts(NamespaceReader(snapshot, namespace))
         if not upto_seq:
             return
-        wordy = [seq for seq, text in texts.items() if text]
-        computed = embed_some(self._embedder, [texts[seq] for seq in wordy])
-        if len(computed) < len(wordy):
-            upto_seq = wordy[len(computed)] - 1
-        chunks: dict[int, list[bytes]] = {seq: [] for seq in texts if seq <= upto_seq}
-        for seq, vector in zip(wordy, computed, strict=False):
-            if vector:
-                chunks[seq].append(vector)
-            else:
-                logger.warning(
-                    "the model refuses grain %d of %r, which gets no vector", seq, namespace
-                )
+        computed = embed_grains(self._embedder, list(texts.values()))
+        if len(computed) < len(texts):
+            upto_seq = list(texts)[len(computed)] - 1
+        chunks: dict[int, list[bytes]] = {}
+        for seq, vectors in zip(texts, computed, strict=False):
+            chunks[seq] = list(filter(None, vectors))
+            if None in vectors:
+                logger.warning("the model refuses text of grain %d, which gets no vector", seq)
         # Applying it puts the namespace back in the queue if grains are left.
         self._log(commands.PutVectors(self.model.id, upto_seq, chunks), namespace)
 
@@ -174,19 +171,20 @@ class Backlog:
                     self._theirs.add(namespace)
                     return
 
-    def _pending_texts(self, reader: NamespaceReader) -> tuple[dict[int, str], int]:
-        """The next grains without vectors, and the seq up to which they are all of them."""
+    def _pending_texts(self, reader: NamespaceReader) -> tuple[dict[int, list[str]], int]:
+        """The chunks of the next grains without vectors, and the seq up to which that is all."""
         state = reader.load_state()
         if not state.pending(self.model):
             return {}, 0
-        texts: dict[int, str] = {}
+        texts: dict[int, list[str]] = {}
         chars = 0
         for seen, (seq, record) in enumerate(reader.records(state.embedded_under(self.model)[1])):
             vectors = reader.vectors(seq)
             if vectors is None or vectors.model != self.model.id:
                 checked_address(record)
-                texts[seq] = embedding_text(record.blob[2], payload_of(record.blob))
-                chars += min(len(texts[seq]), _CHARS_A_ROUND // 16)
+                text = embedding_text(record.blob[2], payload_of(record.blob))
+                texts[seq] = chunks_of(text, self._embedder.chunk_bytes)
+                chars += sum(map(len, texts[seq]))
             if (
                 len(texts) >= _GRAINS_A_ROUND
                 or chars >= _CHARS_A_ROUND

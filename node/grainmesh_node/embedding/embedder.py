@@ -21,6 +21,9 @@ class Embedder(Protocol):
 
     dimensions: int
 
+    chunk_bytes: int
+    """How much of a grain's text one vector stands for."""
+
     def embed(self, texts: Sequence[str]) -> list[bytes]:
         """One finite, little-endian float32 vector for each text. Long texts are cut."""
 

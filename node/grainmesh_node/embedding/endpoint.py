@@ -27,6 +27,8 @@ _REFUSALS = (400, 403, 413, 422, 500)
 class EndpointEmbedder:
     """An `Embedder` named by `http(s)://host/v1#model-name`. It is probed once for its size."""
 
+    chunk_bytes = 1536  # about 512 tokens at most, which nearly every model reads
+
     def __init__(self, source: str, timeout_s: float = 60.0) -> None:
         self.source = source
         self._url, self.identity = _parse(source)

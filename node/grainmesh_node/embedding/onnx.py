@@ -24,6 +24,10 @@ from grainmesh_node.embedding.embedder import Refused
 _DEFAULT_MAX_TOKENS = 256
 # Far more than a token ever averages, so the cut only spares tokenizing what would be dropped.
 _MAX_CHARS_PER_TOKEN = 32
+# English has about four, and other scripts and logs fewer.
+_BYTES_PER_TOKEN = 3
+# Even where the model would read more, one vector for more text blurs its details.
+_MAX_CHUNK_TOKENS = 512
 # Padding included. Larger batches fall out of the processor's cache and run no faster.
 _TOKENS_PER_BATCH = 512
 
@@ -46,6 +50,7 @@ class OnnxEmbedder:
                 _config(folder / layout.LENGTH_CONFIG).get("max_seq_length") or _DEFAULT_MAX_TOKENS
             )
             self._max_chars = max_tokens * _MAX_CHARS_PER_TOKEN
+            self.chunk_bytes: int = min(max_tokens, _MAX_CHUNK_TOKENS) * _BYTES_PER_TOKEN
             tokenizer = Tokenizer.from_file(folder / layout.TOKENIZER)
             tokenizer.truncation = Truncation(max_length=max_tokens)
             tokenizer.padding = None

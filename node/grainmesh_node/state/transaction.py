@@ -209,7 +209,9 @@ class Transaction(NamespaceKeys):
             self.texts.append(TextChange(seq))
             if vectors := self.vectors(seq):
                 self.writes[self.prefix + keys.VECTORS + seq.to_bytes(SEQ_BYTES)] = None
-                self.state.embedded -= vectors.model == self.state.model
+                if vectors.model == self.state.model:
+                    self.state.embedded -= 1
+                    self.state.later_chunks -= len(vectors.chunks[1:])
                 self.vector_seqs.append(seq)
         self.writes[self.prefix + keys.ADDRESS + address] = tombstone(self.time_ms)
         self.state.forgotten += 1
@@ -264,12 +266,14 @@ class Transaction(NamespaceKeys):
         self.follow_model()
         self.writes[self.prefix + keys.VECTORS + seq.to_bytes(SEQ_BYTES)] = encode(vectors)
         self.state.embedded += 1
+        self.state.later_chunks += len(vectors.chunks[1:])
         self.vector_seqs.append(seq)
 
     def follow_model(self) -> None:
         state = self.state
         if self.model and state.model != self.model.id:
             state.model, state.embedded, state.embedded_seq = self.model.id, 0, 0
+            state.later_chunks = 0
 
     def note(self, change: Change) -> int:
         self.changes.append(change)

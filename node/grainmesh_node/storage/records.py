@@ -111,6 +111,7 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     has_worth: bool = False
     half_lives_s: dict[str, int] = {}  # by primitive, in place of the defaults
     decay_strength: float | None = None
+    later_chunks: int = 0  # the vectors under `model` that are not the first of their grain
 
     @property
     def total(self) -> int:
@@ -119,6 +120,10 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     def embedded_under(self, model: Model | None) -> tuple[int, int]:
         """`embedded` and `embedded_seq` for the cell's present model."""
         return (self.embedded, self.embedded_seq) if model and model.id == self.model else (0, 0)
+
+    def vectors_under(self, model: Model | None) -> int:
+        """At most how many vectors there are, with a long grain's counted one by one."""
+        return self.embedded + self.later_chunks if model and model.id == self.model else 0
 
     def pending(self, model: Model | None) -> int:
         return self.total - self.embedded_under(model)[0]

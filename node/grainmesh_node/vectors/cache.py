@@ -44,7 +44,7 @@ class Cache:
                 return
             if txn.name not in self._matrices and txn.model and _has_every_vector(txn):
                 # So that the first search after a load finds it here. It displaces no other.
-                wanted = size_bytes(len(txn.vector_seqs), txn.model)
+                wanted = size_bytes(txn.state.vectors_under(txn.model), txn.model)
                 if self.size_bytes + wanted <= BUDGET_BYTES:
                     self._put(txn.name, Matrix(txn.model))
                     self._matrices.move_to_end(txn.name, last=False)
@@ -59,7 +59,7 @@ class Cache:
                 matrix.searched_at = now
                 self._matrices.move_to_end(namespace)
                 return matrix
-            count = latest_state(self._database, namespace).embedded_under(model)[0]
+            count = latest_state(self._database, namespace).vectors_under(model)
             if namespace in self._loading or not is_small(count, model):
                 return None
             self._remove(namespace)
@@ -99,7 +99,7 @@ class Cache:
         if matrix is None:
             return
         model, state = matrix.model, txn.state
-        count = state.embedded_under(model)[0]
+        count = state.vectors_under(model)
         # Without a count, the model has changed, all is forgotten or the slot is being swept.
         if not (count and is_small(count, model) and txn.model and txn.model.id == model.id):
             self._remove(txn.name)

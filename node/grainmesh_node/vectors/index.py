@@ -61,7 +61,7 @@ class VectorIndex:
             can_wait = (
                 model is not None
                 and self._cache.holds(txn.name, model)
-                and is_small(2 * txn.state.embedded, model)
+                and is_small(2 * txn.state.vectors_under(model), model)
             )
             owed = Owed(txn.name, index, array("q", txn.vector_seqs))
             self._mirror.note(owed, pressing=not can_wait)
@@ -84,7 +84,10 @@ class VectorIndex:
         *,
         with_superseded: bool,
     ) -> list[tuple[int, float]]:
-        """The nearest (seq, cosine), best first. Fewer than `limit` means there are no more."""
+        """The nearest (seq, cosine), best first. Fewer than `limit` means there are no more.
+
+        A grain in several chunks counts by the nearest of them.
+        """
         if matrix := self._cache.matrix(namespace, model):
             self._served_at = matrix.searched_at
             return matrix.search(vector, limit, among, with_superseded)

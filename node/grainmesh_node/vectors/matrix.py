@@ -20,6 +20,7 @@ class _Rows(NamedTuple):
     standings: NDArray[np.int8]
     vectors: NDArray[np.float32]  # of length 1, with spare rows after the last seq's
     lowest: int  # of the standings
+    firsts: NDArray[np.intp] | None = None  # each grain's first row, if any has several
 
 
 class Matrix:
@@ -39,40 +40,49 @@ class Matrix:
         return size_bytes(len(self._rows.vectors), self.model)
 
     def change(self, entries: Iterable[Entry]) -> None:
-        """A grain keeps the vector that it has: under one model, that never changes."""
+        """A grain keeps the vectors that it has: under one model, they never change."""
         latest = {entry[0]: entry for entry in entries}
         if not latest:
             return
-        seqs, standings, vectors, _ = self._rows
+        seqs, standings, vectors, _, _ = self._rows
         if len(seqs) and min(latest) <= seqs.max():
             standings = standings.copy()
-            for row in np.flatnonzero(np.isin(seqs, list(latest)) & (standings != _GONE)):
-                _, vector, current = latest.pop(int(seqs[row]))
-                standings[row] = _GONE if vector is None else _SUPERSEDED + current
-                if vector is None:
+            rows = np.flatnonzero(np.isin(seqs, list(latest)) & (standings != _GONE))
+            for row in rows:
+                _, chunks, current = latest[int(seqs[row])]
+                standings[row] = _SUPERSEDED + current if chunks else _GONE
+                if not chunks:
                     vectors[row] = 0
-        if new := {seq: (v, current) for seq, v, current in latest.values() if v is not None}:
+            for seq in set(seqs[rows].tolist()):
+                del latest[seq]
+        if new := [(seq, v, current) for seq, chunks, current in latest.values() for v in chunks]:
             if len(seqs) + len(new) > len(vectors):
                 kept = np.flatnonzero(standings)
                 room = max(len(kept) + len(new), int(len(kept) * _GROWTH))
                 larger = np.empty((room, self.model.dimensions), np.float32)
                 vectors.take(kept, axis=0, out=larger[: len(kept)], mode="clip")
                 seqs, standings, vectors = seqs[kept], standings[kept], larger
-            given, currents = zip(*new.values(), strict=True)
+            owners, given, currents = zip(*new, strict=True)
             block = np.frombuffer(b"".join(given), "<f4").reshape(len(new), -1)
             lengths = np.sqrt(np.vecdot(block, block))
             np.divide(block, lengths[:, None], out=vectors[len(seqs) : len(seqs) + len(new)])
-            seqs = np.concatenate((seqs, list(new)))
+            seqs = np.concatenate((seqs, owners))
             standings = np.concatenate((standings, np.array(currents, np.int8) + _SUPERSEDED))
-        self._rows = _Rows(seqs, standings, vectors, int(standings.min(initial=_CURRENT)))
+        firsts = None
+        if (continues := seqs[1:] == seqs[:-1]).any():
+            firsts = np.flatnonzero(np.append(True, ~continues | (standings[1:] != standings[:-1])))
+        self._rows = _Rows(seqs, standings, vectors, int(standings.min(initial=_CURRENT)), firsts)
 
     def search(
         self, vector: bytes, limit: int, among: Collection[int] | None, with_superseded: bool
     ) -> list[tuple[int, float]]:
-        seqs, standings, vectors, lowest = self._rows
+        seqs, standings, vectors, lowest, firsts = self._rows
         query = np.frombuffer(vector, "<f4")
         # A matrix product would wake BLAS's threads, and wait milliseconds if their core is busy.
         scores = np.vecdot(vectors[: len(seqs)], query / math.sqrt(query.dot(query)))
+        if firsts is not None:
+            scores = np.maximum.reduceat(scores, firsts)
+            seqs, standings = seqs[firsts], standings[firsts]
         needed = _SUPERSEDED if with_superseded else _CURRENT
         if among is not None or lowest < needed:
             allowed = standings >= needed

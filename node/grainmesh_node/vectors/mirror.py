@@ -1,5 +1,6 @@
 """Qdrant as a copy of the vectors in RocksDB, brought up to date a namespace at a time."""
 
+import math
 import struct
 import threading
 from array import array
@@ -10,11 +11,17 @@ from operator import itemgetter
 import msgspec
 
 from grainmesh_api.errors import Unavailable
+from grainmesh_node.embedding.chunks import MAX_CHUNKS
 from grainmesh_node.state import cell_keys
 from grainmesh_node.storage import keys, records, touched
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
-from grainmesh_node.storage.namespace import NamespaceReader, namespaces
+from grainmesh_node.storage.namespace import (
+    NamespaceKeys,
+    NamespaceReader,
+    latest_state,
+    namespaces,
+)
 from grainmesh_node.storage.records import Model
 from grainmesh_node.tenants import TAG_BYTES, tag_of, tenant_of, tenants_of
 from grainmesh_node.vectors import stored
@@ -25,11 +32,16 @@ from grainmesh_node.vectors.matrix import Matrix
 STEP_POINTS = 256
 
 _MAX_SCORED_POINTS = 6000  # a search that is owed more copies the excess first
-_FIRST_CHUNK = bytes(2)
+_CHUNK_AT = TAG_BYTES + SEQ_BYTES  # in a point's id
+_WIDEN_BY = 4
 
 
-def _point_id(tag: bytes, seq: int) -> bytes:
-    return tag + seq.to_bytes(SEQ_BYTES) + _FIRST_CHUNK
+def _point_id(tag: bytes, seq: int, chunk: int) -> bytes:
+    return tag + seq.to_bytes(SEQ_BYTES) + chunk.to_bytes(2)
+
+
+def _any_vector(model: Model) -> bytes:
+    return struct.pack("<f", 1) * model.dimensions
 
 
 class Mirror:
@@ -74,7 +86,7 @@ class Mirror:
         """Scores here what the engine lacks, which takes a tenth of the time of copying it."""
         tenants = tenants_of(namespace, with_superseded)
         while lag := self._lag_under(model) or self.step(0):
-            owed = lag.seqs(namespace, _MAX_SCORED_POINTS)
+            owed = lag.seqs(namespace, int(_MAX_SCORED_POINTS / self._chunks_a_grain(namespace)))
             if owed is None:
                 self.step(STEP_POINTS, namespace)
                 continue
@@ -97,7 +109,7 @@ class Mirror:
 
     def seqs(self, namespace: str, current: bool, model: Model, limit: int) -> set[int]:
         """What the engine itself has once it is settled."""
-        anywhere, tenants = struct.pack("<f", 1) * model.dimensions, [tenant_of(namespace, current)]
+        anywhere, tenants = _any_vector(model), [tenant_of(namespace, current)]
         while lag := self._lag_under(model) or self.step(0):
             self.settle(namespace, model)
             found = self._ask(lag, namespace, tenants, anywhere, limit, None)
@@ -119,19 +131,36 @@ class Mirror:
         among: Collection[int] | None,
     ) -> list[tuple[int, float]] | None:
         """None if `lag` was given up meanwhile, since the engine may have been emptied."""
-        tag, seq_end = tag_of(namespace), TAG_BYTES + SEQ_BYTES
-        ids = None if among is None else [_point_id(tag, seq) for seq in among]
-        try:
-            found = self._engine.search(tenants, vector, limit, ids)
-        except Unavailable:
-            with self._lock:
-                if self.lag is not lag:
-                    return None
-                self.lag = self._noted = None
-            raise
-        if self.lag is not lag:
-            return None
-        return [(int.from_bytes(point[TAG_BYTES:seq_end]), score) for point, score in found]
+        ids = None if among is None else self._ids_of(namespace, among)
+        points = math.ceil(limit * self._chunks_a_grain(namespace))
+        while True:
+            try:
+                found = self._engine.search(tenants, vector, points, ids)
+            except Unavailable:
+                with self._lock:
+                    if self.lag is not lag:
+                        return None
+                    self.lag = self._noted = None
+                raise
+            if self.lag is not lag:
+                return None
+            nearest: dict[int, float] = {}
+            for point, score in found:
+                nearest.setdefault(int.from_bytes(point[TAG_BYTES:_CHUNK_AT]), score)
+            if len(nearest) >= limit or len(found) < points:
+                return list(nearest.items())[:limit]
+            points *= _WIDEN_BY
+
+    def _chunks_a_grain(self, namespace: str) -> float:
+        state = latest_state(self._database, namespace)
+        return 1 + state.later_chunks / max(state.embedded, 1)
+
+    def _ids_of(self, namespace: str, seqs: Collection[int]) -> list[bytes]:
+        tag, source = tag_of(namespace), NamespaceKeys(self._database.get, namespace)
+        if not source.load_state().later_chunks:
+            return [_point_id(tag, seq, 0) for seq in seqs]
+        counts = ((seq, len(held.chunks)) for seq in seqs if (held := source.vectors(seq)))
+        return [_point_id(tag, seq, chunk) for seq, count in counts for chunk in range(count)]
 
     def save(self) -> None:
         if self.unsaved_points:
@@ -195,19 +224,32 @@ class Mirror:
     def _copy(self, lag: Lag, snapshot: Snapshot, namespace: str | None, points: int) -> None:
         assert self._model
         taken = lag.take(namespace, points, touched.number_at(snapshot, keys.APPLIED))
-        changes: dict[bytes, Point | None] = {}
+        upserts: dict[bytes, Point] = {}
+        deletes: list[bytes] = []
         for name, entry, seqs in taken:
             tag, reader = tag_of(name), NamespaceReader(snapshot, name)
-            for seq, vector, current in stored.entries(reader, seqs, self._model):
-                point = _point_id(tag, seq)
-                if vector:
-                    changes[point] = Point(point, tenant_of(name, current), vector)
-                elif entry != REFILL:
-                    changes[point] = None
-        deletes = [point for point, upsert in changes.items() if upsert is None]
-        self._engine.update([upsert for upsert in changes.values() if upsert], deletes)
-        self.unsaved_points += len(changes)
+            for seq, vectors, current in stored.entries(reader, seqs, self._model):
+                for chunk, vector in enumerate(vectors):
+                    point = _point_id(tag, seq, chunk)
+                    upserts[point] = Point(point, tenant_of(name, current), vector)
+                if not vectors and entry != REFILL:
+                    deletes.append(_point_id(tag, seq, 0))
+        if deletes:
+            deletes += self._later_chunks(deletes, {owed.namespace for owed in taken}, self._model)
+        self._engine.update(list(upserts.values()), deletes)
+        self.unsaved_points += len(upserts) + len(deletes)
         lag.done()
+
+    def _later_chunks(self, firsts: list[bytes], names: set[str], model: Model) -> list[bytes]:
+        """The other points of forgotten grains. Only the engine still knows which were long.
+
+        The second chunk tells, so it comes last: a delete that is cut short can then be repeated.
+        """
+        tenants = [tenant for name in names for tenant in tenants_of(name, with_superseded=True)]
+        seconds = [first[:_CHUNK_AT] + (1).to_bytes(2) for first in firsts]
+        held = self._engine.search(tenants, _any_vector(model), len(seconds), seconds)
+        later = range(MAX_CHUNKS - 1, 0, -1)
+        return [second[:_CHUNK_AT] + chunk.to_bytes(2) for second, _ in held for chunk in later]
 
 
 def _reached(snapshot: Snapshot, bookmark: bytes | None, model: Model) -> int | None:

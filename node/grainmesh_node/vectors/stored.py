@@ -10,8 +10,8 @@ from grainmesh_node.storage.records import Model, decode_vectors
 
 _TYPE_TERMS = indexes.type_term(0)[:1]  # every grain has exactly one
 
-Entry = tuple[int, bytes | None, bool]
-"""A grain's seq, its vector or None if it should have none, and whether it is current."""
+Entry = tuple[int, list[bytes], bool]
+"""A grain's seq, the vectors that it should have, and whether it is current."""
 
 
 def entries(
@@ -21,13 +21,13 @@ def entries(
     for seq in seqs:
         vectors = source.vectors(seq)
         if not (vectors and vectors.model == model.id and vectors.chunks):
-            yield seq, None, False
+            yield seq, [], False
         elif all_current:
-            yield seq, vectors.chunks[0], True
+            yield seq, vectors.chunks, True
         elif record := source.record(seq):
-            yield seq, vectors.chunks[0], record.superseded_by is None
+            yield seq, vectors.chunks, record.superseded_by is None
         else:
-            yield seq, None, False
+            yield seq, [], False
 
 
 def all_entries(reader: NamespaceReader, model: Model) -> Iterator[Entry]:
@@ -37,7 +37,7 @@ def all_entries(reader: NamespaceReader, model: Model) -> Iterator[Entry]:
     for number, value in reader.snapshot.items(reader.prefix + keys.VECTORS):
         seq, vectors = int.from_bytes(number), decode_vectors(value)
         if vectors.model == model.id and vectors.chunks:
-            yield seq, vectors.chunks[0], seq not in old
+            yield seq, vectors.chunks, seq not in old
 
 
 def cosines(
