@@ -41,7 +41,7 @@ class TlsFolder:
                 self._problem = ""
             except InvalidArgument as error:
                 if error.cause != self._problem:
-                    logger.warning("keeping the certificate in use: %s", error)
+                    logger.warning("keeping the certificate in use: %s", error.cause)
                 self._problem = error.cause
             return self._good
 
@@ -83,18 +83,17 @@ class TlsFolder:
     def ssl_context(self) -> ssl.SSLContext:
         """For an HTTP server. It asks for no client certificate."""
 
-        def load() -> ssl.SSLContext:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(self.path / CERTIFICATE, self.path / KEY)
-            return context
+        first = latest = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        loaded: Certificate | None = None
 
         def choose(connection: Any, _name: str | None, _context: Any) -> None:
             nonlocal loaded, latest
             if (now := self.current()) is not loaded:
-                with suppress(OSError):  # the files are changing once more
-                    latest, loaded = load(), now
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                with suppress(OSError):  # `ssl` reads only files, and these are changing again
+                    context.load_cert_chain(self.path / CERTIFICATE, self.path / KEY)
+                    latest, loaded = context, now
             connection.context = latest
 
-        loaded, latest = self.current(), load()
-        latest.sni_callback = choose
-        return latest
+        first.sni_callback = choose
+        return first

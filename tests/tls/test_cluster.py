@@ -10,7 +10,7 @@ import pytest
 
 import grainmesh
 from grainmesh_api.addresses import Address
-from grainmesh_api.channel import Channel
+from grainmesh_api.channel import PATHS, Channel
 from grainmesh_api.dialing import Trust
 from grainmesh_api.tls import TlsFolder
 from grainmesh_api.v1.cluster_pb2 import GetStatusRequest
@@ -26,6 +26,7 @@ from tests.support.cluster_load import assert_sound, note, under_load
 from tests.support.hosted_cluster import succeeds
 from tests.support.nodes import wait_until
 from tests.support.processes import run_here
+from tests.support.telemetry import get
 
 # Connections to it come from 127.0.0.1, as a pod's come from an address that no certificate has.
 HOST = "127.0.3.1"
@@ -71,6 +72,15 @@ def await_whole(cluster):
 
 
 def internal_ports(cluster):
+    nodes = map(Address.parse, cluster.layout.nodes())
+    return [str(node.shifted(n)) for node in nodes for n in range(3)]
+
+
+def http_ports(cluster):
+    return [str(Address.parse(at).shifted(layouts.HTTP_OFFSET)) for at in cluster.layout.nodes()]
+
+
+def open_ports(cluster):
     """Whatever the replicas' processes and their children listen on, as the system tells it."""
     parents = [psutil.Process(cluster.processes.children[key].pid) for key in NODES + MEMBERS]
     family = [process for parent in parents for process in (parent, *parent.children(True))]
@@ -88,8 +98,7 @@ def terminate(cluster, *keys):
 
 def test_every_internal_port_needs_the_certificate_of_the_cluster(cluster, secrets, tmp_path):
     ca, ports = secrets.cluster_tls / "ca.crt", internal_ports(cluster)
-    nodes = map(Address.parse, cluster.layout.nodes())
-    assert ports == sorted(str(node.shifted(n)) for node in nodes for n in range(3))
+    assert open_ports(cluster) == sorted(ports + http_ports(cluster))
     foreign = Secrets.made_in(tmp_path / "foreign", NODE_NAMES).cluster_tls
     # What a certificate for clients is where one CA issues both.
     authority = files._authorities(secrets.folder, files._SIDES[1])[-1]
@@ -107,6 +116,14 @@ def test_every_internal_port_needs_the_certificate_of_the_cluster(cluster, secre
     address = str(member.client_address(config_of(cluster, MEMBERS[0]).address))
     with closing(Etcd(address)) as plain, pytest.raises(grainmesh.Unavailable, match="hung up"):
         plain.status()
+
+
+def test_the_http_port_of_a_node_needs_none_and_has_only_probes(cluster, secrets):
+    verify = ssl.create_default_context(cafile=secrets.cluster_tls / "ca.crt")
+    url = f"https://{http_ports(cluster)[0]}"
+    assert get(f"{url}/healthz", verify).status_code == 200
+    for path in ("/", *PATHS.values()):
+        assert get(url + path, verify).status_code == 404
 
 
 def test_the_certificate_for_clients_does_not_pass_for_a_node(cluster, secrets):
@@ -157,7 +174,7 @@ def test_certificates_are_renewed_under_load(cluster, secrets):
             TlsFolder(at).current().chain[0] for at in (secrets.tls, secrets.cluster_tls)
         )
         assert shown_certificate(cluster.address, secrets.ca) == outer
-        for port in internal_ports(cluster):
+        for port in open_ports(cluster):
             assert shown_certificate(port, ca, secrets.cluster_tls) == inner
     assert all(map(cluster.processes.is_running, pids))
 
