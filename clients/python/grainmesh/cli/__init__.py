@@ -31,6 +31,15 @@ SECTIONS = {
         "forget": "grainmesh.cli.writes:forget",
         "watch": "grainmesh.cli.watch:watch",
     },
+    "Primitives": {
+        "remember": "grainmesh.cli.primitives.remember:remember",
+        "promote": "grainmesh.cli.primitives.remember:promote",
+        "entity": "grainmesh.cli.primitives.lookups:entity",
+        "reasoning": "grainmesh.cli.primitives.lookups:reasoning",
+        "feedback": "grainmesh.cli.primitives.worth:feedback",
+        "worth": "grainmesh.cli.primitives.worth:worth",
+        "decay": "grainmesh.cli.primitives.worth:decay",
+    },
     "Fleets": {
         "ballot": "grainmesh.cli.fleet.ballots:ballot",
         "action": "grainmesh.cli.fleet.actions:action",

@@ -24,6 +24,8 @@ def of_hit(hit: "Hit") -> dict[str, Any]:
     document = {"score": hit.score, "grain": of_grain(hit.grain)}
     if hit.explanation is not None:
         document["explanation"] = hit.explanation
+    if hit.hints:
+        document["hints"] = [hint._asdict() for hint in hit.hints]
     return document
 
 

@@ -78,6 +78,9 @@ cluster_tls_option = text_option(
     help="The cluster's certificate, for mutual TLS with nodes and etcd.",
 )
 fields_argument = click.argument("words", metavar="[FIELDS]...", nargs=-1)
+primitive_option = click.option(
+    "--primitive", metavar="NAME", help="Only grains of this primitive, such as decision."
+)
 reason_option = click.option("--reason", metavar="TEXT", default="", help="Why, for the record.")
 justification_option = click.option(
     "--justification", metavar="TEXT", default="", help="Why. A soft-locked grain needs one."
@@ -226,5 +229,7 @@ def writing(command: Command) -> Command:
     return with_writer(namespace_option(json_option(command)))
 
 
-def addresses_option(name: str, help: str) -> Callable[[Command], Command]:
-    return click.option(name, metavar="ADDRESS", multiple=True, help=f"{help} May be repeated.")
+def addresses_option(name: str, help: str, *passed_as: str) -> Callable[[Command], Command]:
+    return click.option(
+        name, *passed_as, metavar="ADDRESS", multiple=True, help=f"{help} May be repeated."
+    )

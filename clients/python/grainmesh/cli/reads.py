@@ -6,11 +6,12 @@ import click
 
 from grainmesh.cli import documents
 from grainmesh.cli.moments import moment_options
-from grainmesh.cli.options import Store, json_option, namespace_option, with_store
+from grainmesh.cli.options import Store, json_option, namespace_option, primitive_option, with_store
 from grainmesh.cli.text import counted, notice, print_json
 
 if TYPE_CHECKING:
     from grainmesh_api.calls import Mode
+    from grainmesh_api.primitives import Primitive
 
 
 @click.command()
@@ -38,6 +39,7 @@ def get(store: Store, address: str, namespace: str, as_json: bool) -> None:
     "--also", metavar="NAME", multiple=True, help="Search this namespace too. May be repeated."
 )
 @click.option("--type", "type_name", metavar="TYPE", help="Only grains of this type.")
+@primitive_option
 @click.option("-k", "--k", default=10, show_default=True, help="How many grains.")
 @click.option(
     "--mode",
@@ -57,6 +59,7 @@ def recall(
     namespace: str,
     also: tuple[str, ...],
     type_name: str | None,
+    primitive: "Primitive | None",
     k: int,
     mode: "Mode",
     where: str | None,
@@ -76,6 +79,7 @@ def recall(
         hits = db.recall(
             query,
             type=type_name,
+            primitive=primitive,
             k=k,
             mode=mode,
             where=conditions,

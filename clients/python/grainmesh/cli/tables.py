@@ -88,11 +88,12 @@ def show_hits(hits: Hits, *, scored: bool) -> None:
 
 
 def _explained(hit: Hit) -> Summary:
-    summary = _summary(hit.grain)
-    if not hit.explanation:
-        return summary
-    parts = " ".join(f"{name} {value:+.4g}" for name, value in hit.explanation.items())
-    return summary._replace(remark=parts)
+    parts = " ".join(f"{name} {value:+.4g}" for name, value in (hit.explanation or {}).items())
+    hints = (
+        f"in {_clipped(hint.label, _VALUE_CHARACTERS)}: {' '.join(hint.members)}"
+        for hint in hit.hints
+    )
+    return _summary(hit.grain)._replace(remark="\n".join(filter(None, [parts, *hints])))
 
 
 def show_history(versions: Sequence[Grain]) -> None:

@@ -6,11 +6,12 @@ import click
 
 from grainmesh.cli import documents
 from grainmesh.cli.daemons import until_stopped
-from grainmesh.cli.options import Store, namespace_option, with_store
+from grainmesh.cli.options import Store, namespace_option, primitive_option, with_store
 from grainmesh.cli.text import print_json, say
 
 if TYPE_CHECKING:
     from grainmesh_api.calls import ChangeKind
+    from grainmesh_api.primitives import Primitive
 
 
 @click.command()
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 @namespace_option
 @click.option("--cursor", help='Start after this cursor, or "now". By default, at the beginning.')
 @click.option("--type", "type_name", metavar="TYPE", help="Only grains of this type.")
+@primitive_option
 @click.option("--where", metavar="JSON", help="Only grains that pass this filter.")
 @click.option(
     "--kind",
@@ -33,6 +35,7 @@ def watch(
     namespace: str,
     cursor: str | None,
     type_name: str | None,
+    primitive: "Primitive | None",
     where: str | None,
     kinds: "tuple[ChangeKind, ...]",
     limit: int | None,
@@ -47,7 +50,12 @@ def watch(
     conditions = json_argument("--where", where)
     with until_stopped(), store.open() as db:
         changes = db.watch(
-            cursor, type=type_name, where=conditions, kinds=kinds, namespace=namespace
+            cursor,
+            type=type_name,
+            primitive=primitive,
+            where=conditions,
+            kinds=kinds,
+            namespace=namespace,
         )
         for change in islice(changes, limit):
             if as_json:

@@ -11,7 +11,7 @@ from grainmesh.cli.text import print_json, say
 if TYPE_CHECKING:
     from grainmesh.client import Client
 
-_vector_option = click.option(
+vector_option = click.option(
     "--vector", metavar="JSON", help="The grain's vector, a list of numbers."
 )
 
@@ -19,7 +19,7 @@ _vector_option = click.option(
 @click.command()
 @click.argument("type_name", metavar="TYPE")
 @fields_argument
-@_vector_option
+@vector_option
 @writing
 def add(
     store: Store,
@@ -45,13 +45,13 @@ def add(
     codec.encode(type_name, fields, values.check_namespace(namespace))
     with store.open(embeds=True, creates=True) as db:
         address = db.add(type_name, fields, vector=numbers, namespace=namespace)
-        _finish(store, db, address, namespace, as_json)
+        finish_writing(store, db, address, namespace, as_json)
 
 
 @click.command()
 @click.argument("address")
 @click.argument("words", metavar="FIELDS...", nargs=-1, required=True)
-@_vector_option
+@vector_option
 @writing
 def supersede(
     store: Store,
@@ -71,7 +71,7 @@ def supersede(
     with store.open(embeds=True) as db:
         changes = changes_to(db.get(address, namespace=namespace), words)
         successor = db.supersede(address, changes, vector=numbers, namespace=namespace)
-        _finish(store, db, successor, namespace, as_json)
+        finish_writing(store, db, successor, namespace, as_json)
 
 
 def print_written(db: "Client", address: str, namespace: str, as_json: bool) -> None:
@@ -82,7 +82,7 @@ def print_written(db: "Client", address: str, namespace: str, as_json: bool) -> 
         say(address)
 
 
-def _finish(store: Store, db: "Client", address: str, namespace: str, as_json: bool) -> None:
+def finish_writing(store: Store, db: "Client", address: str, namespace: str, as_json: bool) -> None:
     """The address comes first, since the grain is stored even if its vector then fails."""
     from grainmesh.cli.progress import wait_for_vectors
     from grainmesh_api.values import check_namespace

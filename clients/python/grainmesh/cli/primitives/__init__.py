@@ -1,0 +1,1 @@
+"""The commands for the primitives, their worth and their decay."""
