@@ -78,7 +78,8 @@ class TlsFolder:
 
         first = if_changed()
         assert first
-        return grpc.dynamic_ssl_server_credentials(first, if_changed, self.mutual)
+        fetcher: Any = if_changed  # gRPC takes None for "no change", which its stubs omit
+        return grpc.dynamic_ssl_server_credentials(first, fetcher, self.mutual)
 
     def ssl_context(self) -> ssl.SSLContext:
         """For an HTTP server. It asks for no client certificate."""
