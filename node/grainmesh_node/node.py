@@ -133,6 +133,8 @@ class Node:
 
     def propose(self, operation: commands.Operation, namespace: str = "") -> Any:
         """Logs an operation that needs no time and is harmless if applied twice."""
+        if writes.grows(operation):
+            self.database.room.check_growth()
         result = self.log.append([commands.pack(operation, namespace, 0)])[0]
         if isinstance(result, Error):
             raise result
@@ -194,6 +196,7 @@ class Node:
         now_ms = self._role.now_ms()
         results: list[Any] = [None] * len(group)
         packed: dict[int, bytes] = {}
+        room, size_bytes = self.database.room, 0
         for position, call in enumerate(group):
             request_id = call.request_id or (
                 request_ids.mint(now_ms) if self.log.may_repeat else None
@@ -205,10 +208,19 @@ class Node:
                 results[position] = refusal
                 continue
             operation = writes.operation_of(call)
-            packed[position] = commands.pack(
-                operation, call.namespace, now_ms, request_id, call.actor
-            )
-        applied = self.log.append(list(packed.values())) if packed else []
+            command = commands.pack(operation, call.namespace, now_ms, request_id, call.actor)
+            try:
+                writes.check_room(room, call, size_bytes + len(command))
+            except Error as error:
+                results[position] = error
+                continue
+            packed[position] = command
+            size_bytes += len(command)
+        room.promise(size_bytes)
+        try:
+            applied = self.log.append(list(packed.values())) if packed else []
+        finally:
+            room.promise(-size_bytes)
         for position, result in zip(packed, applied, strict=True):
             refused = isinstance(result, Error)
             results[position] = result if refused else writes.reply_to(group[position], result)

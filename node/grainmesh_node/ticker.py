@@ -24,6 +24,7 @@ _MAX_SLEEP_S = 0.5  # the clock may be set, and slots may arrive
 class Ticker:
     def __init__(self, database: Database, machine: Machine, log: Log, role: Role) -> None:
         self._machine = machine
+        self._room = database.room
         self._log = log
         self._role = role
         self._due_ms: dict[str, int] = {}
@@ -61,7 +62,7 @@ class Ticker:
         cell = self._machine.cell
         overdue_ms = max(now_ms, self._machine.clock_ms) - self._role.tick_delay_ms()
         with self._lock:
-            if overdue_ms < self._first_ms:
+            if overdue_ms < self._first_ms or self._room.is_spent:
                 return False
             self._first_ms = min(self._due_ms.values(), default=math.inf)
             due = [name for name, due_ms in self._due_ms.items() if due_ms <= overdue_ms]

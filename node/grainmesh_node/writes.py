@@ -4,9 +4,31 @@ from typing import Any
 
 import msgspec
 
-from grainmesh_api import calls, mirror
+from grainmesh_api import calls, governance, mirror
 from grainmesh_node.state import commands
 from grainmesh_node.storage.records import encode
+from grainmesh_node.storage.room import Room
+
+_ERASING = (
+    calls.Forget,
+    governance.ForgetSubject,
+    governance.DropNamespace,
+    governance.WithdrawConsent,
+    governance.SetExpiry,
+    governance.LiftHold,
+)
+
+
+def check_room(room: Room, call: calls.Write[Any], size_bytes: int) -> None:
+    """A nearly full disk still takes what erases, or clears the way for that."""
+    room.check_floor() if isinstance(call, _ERASING) else room.check_growth(size_bytes)
+
+
+def grows(operation: commands.Operation) -> bool:
+    """Of the store's own operations, those that wait for room."""
+    if isinstance(operation, commands.Load):
+        return not operation.page.fenced  # past the fence, nobody could read the slots meanwhile
+    return isinstance(operation, commands.PutVectors | commands.Admit | commands.Fill)
 
 
 def operation_of(call: calls.Write[Any]) -> commands.Operation:

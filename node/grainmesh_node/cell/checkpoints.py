@@ -13,9 +13,9 @@ from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.limits import MIB
 from grainmesh_api.v1.cluster_pb2 import ReadCheckpointResponse as Piece
 from grainmesh_node.node import Node
-from grainmesh_node.storage import keys
+from grainmesh_node.storage import keys, room
 from grainmesh_node.storage.database import Database
-from grainmesh_node.storage.folder import DataFolder, sync_folder
+from grainmesh_node.storage.folder import FORMAT, DataFolder, sync_folder
 from grainmesh_node.storage.namespace import checked_address, namespaces
 
 _PIECE_BYTES = MIB
@@ -39,7 +39,7 @@ def send(node: Node) -> Iterator[Piece]:
                 for _ in range(0, path.stat().st_size or 1, _PIECE_BYTES):
                     data = file.read(_PIECE_BYTES)
                     digest.update(_heading(path.name, data) + data)
-                    yield Piece(file=path.name, data=data)
+                    yield Piece(file=path.name, data=data, data_format=FORMAT)
         yield Piece(checksum=digest.digest())
 
 
@@ -57,6 +57,7 @@ def receive(folder: DataFolder, pieces: Iterable[Piece], go_on: Callable[[], boo
                 for piece in of_file:
                     if not go_on():
                         raise Unavailable("the restore was interrupted")
+                    _check_fit(folder, piece)
                     digest.update(_heading(name, piece.data) + piece.data)
                     file.write(piece.data)
                 file.flush()
@@ -73,6 +74,13 @@ def receive(folder: DataFolder, pieces: Iterable[Piece], go_on: Callable[[], boo
             folder.rocksdb.rename(Path(scratch, "replaced"))
         incoming.rename(folder.rocksdb)
         sync_folder(folder.path)
+
+
+def _check_fit(folder: DataFolder, piece: Piece) -> None:
+    if piece.data_format > FORMAT:
+        cause = f"the peer has data format {piece.data_format}, and this release reads {FORMAT}"
+        raise Unavailable(f"{cause}; upgrade this node", reason="ERR_VERSION")
+    room.check_spare(folder.path, "the checkpoint cannot be stored")
 
 
 def _check_blobs(database: Database) -> None:

@@ -51,6 +51,8 @@ class Duties:
         self.durable = Position(0, 0)
         self.leader_id = self.term = self.log_bytes = self._log_used_bytes = 0
         self.catalog_version = 0
+        self.disk_shortage = ""
+        node.database.room.disk = f"the disk of replica {config.name} of cell {config.cell}"
         identity = membership.follower.identity
         self.attestation = Attestation(identity, node.machine, etcd, cells, peers)
         self._moves = Routine("moves", 0.5, self._move_slots)
@@ -71,7 +73,8 @@ class Duties:
 
     @property
     def problem(self) -> str:
-        return next((routine.problem for routine in self._routines if routine.problem), "")
+        problems = (routine.problem for routine in self._routines if routine.problem)
+        return self.disk_shortage or next(problems, "")
 
     def _observe(self, _index: int, _transactions: Sequence[Transaction]) -> None:
         self.attestation.see_moves()
@@ -80,6 +83,7 @@ class Duties:
             self._moves.wake()
 
     def _check_health(self) -> None:
+        self.disk_shortage = self._node.database.room.shortage
         if failure := self._node.views.texts.failure:
             self._log.halt(failure)  # opening the node again mends the index
             return
@@ -113,6 +117,8 @@ class Duties:
         assert cell
         directory = peers.directory
         peers.poll()
+        shortages = (a.disk_shortage for n, a in peers.answers.items() if n != self._config.name)
+        self._node.database.room.elsewhere = next(filter(None, shortages), "")
         if peers.directory != directory:
             self._catalog.wake()
         if self._embedding_depends_on != (now := (peers.embedders(), cell.handovers)):

@@ -10,6 +10,7 @@ from grainmesh_api.errors import Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_consensus.etcd import member
 from grainmesh_node.cell.config import ReplicaConfig
+from grainmesh_node.storage.folder import check_format
 
 _ASK_TIMEOUT_S = 2.0
 
@@ -19,6 +20,7 @@ def exec_member(config: ReplicaConfig) -> NoReturn:
     member.executable()
     secure = config.trust is not None
     member.bound(config.listen or config.address, secure)
+    check_format(config.data)
     config.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     member.settle_transport(config.data, secure)
     cell = config.cluster, config.cell

@@ -36,6 +36,9 @@ def carry_out(move: pb.Move, node: Node, cells: Cells, go_on: Callable[[], bool]
             return
         request = pb.ReadMoveRequest(epoch=epoch, place=records.encode(cell.arriving.place))
         page = msgspec.msgpack.decode(source.ask("ReadMove", request).page, type=MovePage)
+        if page.feature > cell.feature:
+            cause = f"cell {move.source} runs feature version {page.feature}"
+            raise Conflict(f"{cause}; upgrade cell {move.target}", reason="ERR_VERSION")
         node.propose(commands.Load(epoch, cell.arriving.step, page))
         feed_pages += page.place.key is None
         if not page.fenced and (page.complete or feed_pages > _MAX_FEED_PAGES):
@@ -61,7 +64,7 @@ def carry_out(move: pb.Move, node: Node, cells: Cells, go_on: Callable[[], bool]
 
 def read_page(snapshot: Snapshot, epoch: int, place: Place) -> MovePage:
     leaving = cell.leaving if (cell := cell_keys.cell(snapshot.get)) else None
-    if leaving is None or leaving.epoch != epoch or leaving.swept:
+    if cell is None or leaving is None or leaving.epoch != epoch or leaving.swept:
         raise Conflict(f"move {epoch} is not being read from this cell")
     page = MovePage(
         writes={},
@@ -70,6 +73,7 @@ def read_page(snapshot: Snapshot, epoch: int, place: Place) -> MovePage:
         fenced=leaving.fenced,
         clock_ms=touched.number_at(snapshot, keys.CLOCK),
         model=cell_keys.model(snapshot.get),
+        feature=cell.feature,
     )
     size_bytes = 0
     for writes, reached in _steps(snapshot, leaving, place):

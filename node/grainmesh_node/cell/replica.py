@@ -208,6 +208,7 @@ class Replica:
             status.log_bytes, status.catalog_version = duties.log_bytes, duties.catalog_version
             status.feature, status.slots = cell.feature, sum(cell.owned)
             status.arrived_keys = cell.arriving.keys if cell.arriving else 0
+            status.disk_shortage = duties.disk_shortage
             status.embeds = node.can_embed
             status.witnessed.extend(duties.attestation.witnessed)
         return status

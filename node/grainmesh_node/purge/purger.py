@@ -131,8 +131,9 @@ class Purger:
     def _purge(self, target: Target) -> None:
         if self._scrubbed is None or self._scrubbed.target.erasure < target.erasure:
             self._scrubbed = None
+            self._database.room.check_rewrite()
             finish = self._begin(target) if self._begin else None
-            self._views.scrub(self._check_open)
+            self._views.scrub(self._check_open_with_room)
             self._database.scrub(self._wait_for_readers)
             self._scrubbed = _Scrubbed(target, finish)
         if self._scrubbed.finish:
@@ -167,6 +168,10 @@ class Purger:
     def _check_open(self) -> None:
         if self._routine.closing:
             raise Unavailable("the store is closed", reason="ERR_CLOSED")
+
+    def _check_open_with_room(self) -> None:
+        self._check_open()
+        self._database.room.check_floor()
 
     def finish_overdue(self) -> None:
         """A store that is only ever open for a moment would otherwise never get to the end."""

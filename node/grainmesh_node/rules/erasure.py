@@ -9,6 +9,8 @@ from grainmesh_node.rules.mentions import Mention
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import journal, keys
 
+DROP = b"drop"  # as a cause in the journal
+
 
 def _erase(
     txn: Transaction, subject: str | None, mentions: bool, token: str, cause: bytes
@@ -46,7 +48,7 @@ def forget_subject(txn: Transaction, call: governance.ForgetSubject) -> ErasedPa
 
 def drop_namespace(txn: Transaction, call: governance.DropNamespace) -> ErasedPage:
     """The tombstones and the journal stay, so nothing comes back and the drop is on record."""
-    page = _erase(txn, None, False, call.page_token, b"drop")
+    page = _erase(txn, None, False, call.page_token, DROP)
     state = txn.state
     emptied = state.seq and not page.next_page_token and not state.total
     has_settings = state.expiry_s or state.half_lives_s or state.decay_strength is not None

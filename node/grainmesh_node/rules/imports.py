@@ -40,6 +40,16 @@ def run(txn: Transaction, operation: commands.Import) -> tuple[int, ...]:
     return msgspec.structs.astuple(importer.counts)
 
 
+def forget_absent(txn: Transaction, address: bytes, cause: bytes | None = None) -> None:
+    """A tombstone for a grain that is not here, so that nothing can bring it."""
+    if txn.seq_of(address) != FORGOTTEN:
+        txn.forget(address, cause)
+        if txn.standing(address):  # the awaited version of a consent
+            standings.end(txn, address)
+        elif txn.state.has_bases:
+            timers.start(txn, txn.time_ms, timers.Kind.CASCADE, address)
+
+
 class _Importer:
     def __init__(self, txn: Transaction) -> None:
         self._txn = txn
@@ -103,12 +113,7 @@ class _Importer:
         txn = self._txn
         grain = links.find(txn, address)
         if grain is None:
-            if txn.seq_of(address) != FORGOTTEN:
-                txn.forget(address)
-                if txn.standing(address):  # the awaited version of a consent
-                    standings.end(txn, address)
-                elif txn.state.has_bases:
-                    timers.start(txn, txn.time_ms, timers.Kind.CASCADE, address)
+            forget_absent(txn, address)
         elif grain.seq > self._known_seq:
             versions.remove(txn, grain)
             self.counts.forgotten += 1

@@ -82,4 +82,14 @@ def has_ended(txn: Transaction, basis: bytes) -> bool:
     standing = txn.standing(basis)
     if standing is None:
         return not txn.allows(basis, txn.time_ms)
-    return standing.withdrawn or standing.until_ms <= txn.time_ms
+    return is_over(standing, txn.time_ms)
+
+
+def is_over(standing: Standing, time_ms: int) -> bool:
+    return standing.withdrawn or standing.until_ms <= time_ms
+
+
+def take_over(txn: Transaction, address: bytes, standing: Standing) -> None:
+    """Ends a version as another copy of the namespace has, without the grain that ended it."""
+    if not is_withdrawn(txn, address):
+        _set(txn, [address], standing)

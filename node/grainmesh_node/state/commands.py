@@ -83,6 +83,7 @@ class MovePage(msgspec.Struct, array_like=True):
     fenced: bool
     clock_ms: Count
     model: Model | None
+    feature: int = 1  # the version that wrote the keys
 
 
 class Leave(_Operation, tag=11):

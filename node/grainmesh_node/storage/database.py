@@ -15,6 +15,7 @@ from grainmesh_node.clock import wall_ms
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.cache import Cache
 from grainmesh_node.storage.folder import sync_folder
+from grainmesh_node.storage.room import Room
 
 Writes = Mapping[bytes, bytes | None]  # None deletes
 
@@ -138,7 +139,9 @@ class Database:
             self._rocks: Any = rocksdict.Rdict(str(path), _options())
         except Exception as error:
             raise Unavailable(f"cannot open {path}: {error}", reason="ERR_STORAGE") from None
-        self._path = path
+        self.path = path
+        statistic = self._rocks.property_int_value
+        self.room = Room(path, lambda: statistic("rocksdb.live-sst-files-size"))
         self.cache = Cache()
         self._lock = threading.Lock()
         self.applying = threading.Lock()  # whoever holds this keeps new entries out
@@ -224,7 +227,7 @@ class Database:
             wait_until(lambda: True)  # a compaction cannot be interrupted
             rocks.compact_range(start, end, options)
         if tables.keys() & self._live_tables().keys():  # compact_range reports no failure
-            cause = f"RocksDB could not rewrite its files; see {self._path / 'LOG'}"
+            cause = f"RocksDB could not rewrite its files; see {self.path / 'LOG'}"
             raise Unavailable(cause, reason="ERR_STORAGE")
 
         # An iterator keeps the files that it was opened on.
@@ -235,10 +238,10 @@ class Database:
             return not retired
 
         wait_until(are_deleted)
-        sync_folder(self._path)
+        sync_folder(self.path)
 
     def _files(self, pattern: str) -> set[str]:
-        return {path.name for path in self._path.glob(pattern)}
+        return {path.name for path in self.path.glob(pattern)}
 
     def _live_tables(self) -> dict[str, bytes]:
         """Each one's first key, by the name of its file."""

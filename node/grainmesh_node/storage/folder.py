@@ -10,14 +10,37 @@ from grainmesh_api.errors import InvalidArgument, Unavailable
 
 FORMAT = 1
 
+FORMAT_FILE, ROCKSDB = "grainmesh.format", "rocksdb"
+RESTORING = "grainmesh-restoring"  # a folder that is there until a restore has finished
+
+
+def check_format(path: Path) -> bool:
+    """Tells whether the folder names a format yet. It only reads."""
+    found = (
+        file.read_text(errors="replace").strip() if (file := path / FORMAT_FILE).exists() else ""
+    )
+    if found not in ("", str(FORMAT)):
+        raise InvalidArgument(
+            f"{path} has data format {found:.20}, and this Grainmesh reads format {FORMAT}; "
+            "upgrade Grainmesh",
+            reason="ERR_VERSION",
+        )
+    return bool(found)
+
+
+def check_restored(path: Path) -> None:
+    if (path / RESTORING).exists():
+        cause = f"a restore into {path} has not finished; if it was interrupted, run it again"
+        raise InvalidArgument(cause, reason="ERR_RESTORING")
+
 
 class DataFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
-        self.rocksdb = self.path / "rocksdb"
+        self.rocksdb = self.path / ROCKSDB
         self.text_index = self.path / "bm25-index"
         self.vector_index = self.path / "vector-index"
-        self._format = self.path / "grainmesh.format"
+        self._format = self.path / FORMAT_FILE
         self._lock = filelock.FileLock(self.path / "grainmesh.lock", thread_local=False)
         try:
             self._claim()
@@ -39,13 +62,8 @@ class DataFolder:
             )
             raise InvalidArgument(cause, reason="ERR_FOLDER")
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        found = self._format.read_text().strip() if self._format.exists() else ""
-        if found not in ("", str(FORMAT)):
-            raise InvalidArgument(
-                f"{self.path} has data format {found:.20}, and this Grainmesh reads format "
-                f"{FORMAT}; upgrade Grainmesh",
-                reason="ERR_VERSION",
-            )
+        found = check_format(self.path)
+        check_restored(self.path)
         self._lock.acquire(blocking=False)
         if found:
             return

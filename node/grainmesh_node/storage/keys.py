@@ -68,6 +68,11 @@ def namespace_of(key: bytes) -> str:
     return key[4 : 4 + int.from_bytes(key[2:4])].decode()
 
 
+def suffix_of(key: bytes) -> bytes:
+    """A namespace's key from its kind on."""
+    return key[4 + int.from_bytes(key[2:4]) :]
+
+
 def after(prefix: bytes) -> bytes:
     """The first key past all that start with `prefix`."""
     stem = prefix.rstrip(b"\xff")

@@ -55,6 +55,7 @@ class Catalog(_message.Message):
     MOVES_FIELD_NUMBER: _builtins.int
     LAST_EPOCH_FIELD_NUMBER: _builtins.int
     ACCESS_FIELD_NUMBER: _builtins.int
+    RESTORATION_FIELD_NUMBER: _builtins.int
     cluster: _builtins.str
     """The cluster's name."""
     version: _builtins.int
@@ -77,6 +78,10 @@ class Catalog(_message.Message):
     def access(self) -> Global___Access:
         """Set once the store has tokens. A store without cells has a catalog of only this and a version."""
 
+    @_builtins.property
+    def restoration(self) -> Global___Restoration:
+        """Set if the cluster's data came from a backup."""
+
     def __init__(
         self,
         *,
@@ -87,14 +92,49 @@ class Catalog(_message.Message):
         moves: _abc.Iterable[Global___Move] | None = ...,
         last_epoch: _builtins.int = ...,
         access: Global___Access | None = ...,
+        restoration: Global___Restoration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["access", b"access"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["access", b"access", "restoration", b"restoration"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["access", b"access", "cells", b"cells", "cluster", b"cluster", "last_epoch", b"last_epoch", "moves", b"moves", "owners", b"owners", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["access", b"access", "cells", b"cells", "cluster", b"cluster", "last_epoch", b"last_epoch", "moves", b"moves", "owners", b"owners", "restoration", b"restoration", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Catalog: _TypeAlias = Catalog  # noqa: Y015
+
+@_typing.final
+class Restoration(_message.Message):
+    """A restore of a backup into the cluster."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    FINISHED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The checksums of the backup and of its tombstones. Only the same may be run again."""
+    source: _builtins.str
+    """The names of their folders."""
+    time_ms: _builtins.int
+    """When its first run began, in epoch milliseconds. Every run erases as of this time."""
+    finished: _builtins.bool
+    """All of the data is there."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        source: _builtins.str = ...,
+        time_ms: _builtins.int = ...,
+        finished: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finished", b"finished", "id", b"id", "source", b"source", "time_ms", b"time_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Restoration: _TypeAlias = Restoration  # noqa: Y015
 
 @_typing.final
 class Access(_message.Message):
@@ -381,6 +421,7 @@ class GetStatusResponse(_message.Message):
     RESTORES_FIELD_NUMBER: _builtins.int
     VOTERS_FIELD_NUMBER: _builtins.int
     BLANK_FIELD_NUMBER: _builtins.int
+    DISK_SHORTAGE_FIELD_NUMBER: _builtins.int
     WITNESSED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The replica's name."""
@@ -426,6 +467,8 @@ class GetStatusResponse(_message.Message):
     """How many checkpoints it has restored since it started."""
     blank: _builtins.bool
     """It has opened its folder, which has never followed a log."""
+    disk_shortage: _builtins.str
+    """What its disk lacks, if that is so full that the cell must not grow."""
     @_builtins.property
     def slot_grains(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
         """How many grains each slot has, with `sizes`."""
@@ -465,11 +508,12 @@ class GetStatusResponse(_message.Message):
         restores: _builtins.int = ...,
         voters: _abc.Iterable[_builtins.str] | None = ...,
         blank: _builtins.bool = ...,
+        disk_shortage: _builtins.str = ...,
         witnessed: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "blank", b"blank", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms", "witnessed", b"witnessed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "blank", b"blank", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "disk_shortage", b"disk_shortage", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms", "witnessed", b"witnessed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -598,22 +642,26 @@ class ReadCheckpointResponse(_message.Message):
     FILE_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
+    DATA_FORMAT_FIELD_NUMBER: _builtins.int
     file: _builtins.str
     """The file's name."""
     data: _builtins.bytes
     """Its next bytes."""
     checksum: _builtins.bytes
     """In a last piece without a file: the SHA-256 of all names and bytes before it."""
+    data_format: _builtins.int
+    """With a file: the format of the data folder that it is from."""
     def __init__(
         self,
         *,
         file: _builtins.str = ...,
         data: _builtins.bytes = ...,
         checksum: _builtins.bytes = ...,
+        data_format: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "data", b"data", "file", b"file"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "data", b"data", "data_format", b"data_format", "file", b"file"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

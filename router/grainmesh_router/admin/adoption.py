@@ -41,25 +41,38 @@ def adopt(cells: Cells, path: Path, progress: Callable[[int, int], object]) -> A
         closing(Database(folder.rocksdb)) as database,
         database.read() as snapshot,
     ):
-        states = _sound_states(snapshot)
-        groups = list(_groups(cells, states))
-        # A clash anywhere stops the whole adoption before anything is written.
-        for client, heads in groups:
-            client.propose(commands.Admit(heads, None, only_check=True))
-        own_model, model = _agree_on_model(cells, snapshot)
-        adopted, total, done = Adopted(), sum(state.total for state in states.values()), 0
-        clock_ms = touched.number_at(snapshot, keys.CLOCK)
-        for client, heads in groups:
-            absent = client.propose(commands.Admit(heads, model, only_check=False))
-            closed = {name: heads[name][1] for name in absent}
-            done += sum(states[name].total for name in heads if name not in closed)
-            for page, grains in _pages(snapshot, absent, own_model, model):
-                client.propose(commands.Fill(closed, page, clock_ms))
-                progress(done := done + grains, total)
-            adopted.namespaces += len(absent)
-            adopted.already_there += len(heads) - len(absent)
-            adopted.grains += sum(states[name].total for name in absent)
-        return adopted
+        advice = "run `grainmesh reindex --data FOLDER --embedder {theirs}` first"
+        return copy(cells, snapshot, progress, lambda: None, advice)
+
+
+def copy(
+    cells: Cells,
+    snapshot: Snapshot,
+    progress: Callable[[int, int], object],
+    begin: Callable[[], object],
+    model_advice: str,
+) -> Adopted:
+    """`begin` is called once every check has passed. The advice names {own} or {theirs}."""
+    states = _sound_states(snapshot)
+    groups = list(_groups(cells, states))
+    # A clash anywhere stops the whole adoption before anything is written.
+    for client, heads in groups:
+        client.propose(commands.Admit(heads, None, only_check=True))
+    own_model, model = _agree_on_model(cells, snapshot, model_advice)
+    begin()
+    adopted, total, done = Adopted(), sum(state.total for state in states.values()), 0
+    clock_ms = touched.number_at(snapshot, keys.CLOCK)
+    for client, heads in groups:
+        absent = client.propose(commands.Admit(heads, model, only_check=False))
+        closed = {name: heads[name][1] for name in absent}
+        done += sum(states[name].total for name in heads if name not in closed)
+        for page, grains in _pages(snapshot, absent, own_model, model):
+            client.propose(commands.Fill(closed, page, clock_ms))
+            progress(done := done + grains, total)
+        adopted.namespaces += len(absent)
+        adopted.already_there += len(heads) - len(absent)
+        adopted.grains += sum(states[name].total for name in absent)
+    return adopted
 
 
 def _sound_states(snapshot: Snapshot) -> dict[str, NamespaceState]:
@@ -100,7 +113,9 @@ def _groups(
             )
 
 
-def _agree_on_model(cells: Cells, snapshot: Snapshot) -> tuple[Model | None, Model | None]:
+def _agree_on_model(
+    cells: Cells, snapshot: Snapshot, advice: str
+) -> tuple[Model | None, Model | None]:
     """The folder's model, and the same model under the id that the cluster has for it."""
     own = cell_keys.model(snapshot.get)
     if own is None:
@@ -108,9 +123,9 @@ def _agree_on_model(cells: Cells, snapshot: Snapshot) -> tuple[Model | None, Mod
     theirs = msgspec.convert(cells.client(0).propose(commands.SetModel(None, own)), Model)
     if (theirs.identity, theirs.dimensions) != (own.identity, own.dimensions):
         raise InvalidArgument(
-            f"the folder's vectors are from {own.source} ({own.dimensions} dimensions) and the "
-            f"cluster's from {theirs.source} ({theirs.dimensions}); run `grainmesh reindex --data "
-            f"FOLDER --embedder {theirs.source}` first",
+            f"the data's vectors are from {own.source} ({own.dimensions} dimensions) and the "
+            f"cluster's from {theirs.source} ({theirs.dimensions}); "
+            + advice.format(own=own.source, theirs=theirs.source),
             reason="ERR_MODEL_MISMATCH",
         )
     return own, theirs

@@ -1,0 +1,1 @@
+"""A node's part in a backup: reading its slots, and what it has erased."""

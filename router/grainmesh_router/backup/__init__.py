@@ -1,0 +1,1 @@
+"""Takes backups, checks them and restores them."""
