@@ -8,11 +8,14 @@ import click
 from grainmesh_bench.load import commands as load
 from grainmesh_bench.options import json_option, scratch_option, seed_option
 from grainmesh_bench.peers import commands as peers
+from grainmesh_bench.quality import commands as quality
 from grainmesh_bench.scale import commands as scale
 from grainmesh_bench.vectors import vectors
 
 
-@click.group(commands=[*load.COMMANDS, *peers.COMMANDS, *scale.COMMANDS, vectors])
+@click.group(
+    commands=[*load.COMMANDS, *peers.COMMANDS, *quality.COMMANDS, *scale.COMMANDS, vectors]
+)
 def bench() -> None:
     """Measure Grainmesh."""
 

@@ -1,0 +1,1 @@
+"""How often recall finds the right grain, and what that costs."""
