@@ -125,5 +125,28 @@ def fleet(
     """
     from grainmesh_bench import fleet as suite
     from grainmesh_bench.scale.figures import show
+    from grainmesh_bench.trials import Plan
 
-    show(suite.run(suite.Plan(rounds, small, small * factor, seed), parts, scratch), as_json)
+    show(suite.run(Plan(rounds, small, small * factor, seed), parts, scratch), as_json)
+
+
+@bench.command()
+@click.option("--rounds", type=click.IntRange(1), default=400, show_default=True)
+@click.option(
+    "--small", type=click.IntRange(10), default=2_000, show_default=True, help="Grains, at first."
+)
+@click.option(
+    "--factor", type=click.IntRange(2), default=50, show_default=True, help="Times as many, then."
+)
+@seed_option
+@scratch_option
+@json_option
+def primitives(
+    rounds: int, small: int, factor: int, seed: int, scratch: Path | None, as_json: bool
+) -> None:
+    """Time feedback, promotion, alias and reasoning look-ups and decay, embedded, at two sizes."""
+    from grainmesh_bench import primitives as suite
+    from grainmesh_bench.scale.figures import show
+    from grainmesh_bench.trials import Plan
+
+    show(suite.run(Plan(rounds, small, small * factor, seed), scratch), as_json)

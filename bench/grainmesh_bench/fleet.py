@@ -1,25 +1,17 @@
-"""What votes, action moves and claims cost beside an add, and recalling a failure as actions grow.
+"""What votes, action moves and claims cost beside an add, and finding a failure among many."""
 
-The calls that are compared take turns in a shuffled order, so that noise reaches them all alike.
-"""
-
-import random
-import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 import grainmesh
 from grainmesh import ActionRecord, Client
 from grainmesh_bench.scale.figures import Figure
 from grainmesh_bench.scale.processes import scratch_folder
 from grainmesh_bench.scratch import REPLICAS, ScratchCluster
+from grainmesh_bench.trials import Plan, Trial, in_turns
 from grainmesh_bench.workload import Workload
 from grainmesh_router.local import layout as layouts
 
@@ -28,47 +20,10 @@ LOOKUP_RISE = 1.5
 
 _ADD, _VOTE, _MOVE = "add", "vote", "action move"
 _VOTERS = ["did:key:a", "did:key:b", "did:key:c"]
-_WARM_UP_ROUNDS = 5
 _BATCH = 1_000
 # Each resource, by the place of its last failure among the actions.
 _BURIED, _NEVER, _OFTEN = "failed long ago", "never failed", "fails often"
 _OTHER_RESOURCES = 20
-
-
-@dataclass(frozen=True)
-class Plan:
-    rounds: int
-    small: int  # actions
-    large: int
-    seed: int
-
-
-class Trial(NamedTuple):
-    call: Callable[[], Any]
-    is_right: Callable[[Any], bool]
-
-
-class Latency(NamedTuple):
-    p50_ms: float
-    p99_ms: float
-
-
-def _in_turns(next_round: Callable[[], dict[str, Trial]], plan: Plan) -> dict[str, Latency]:
-    """Times one call of each kind a round. Preparing a round and checking it are not timed."""
-    order, spent_ms = random.Random(plan.seed), defaultdict(list)
-    for _ in range(_WARM_UP_ROUNDS + plan.rounds):
-        trials, answers = next_round(), {}
-        for name in order.sample(list(trials), len(trials)):
-            started = time.perf_counter()
-            answers[name] = trials[name].call()
-            spent_ms[name].append((time.perf_counter() - started) * 1000)
-        for name, trial in trials.items():
-            if not trial.is_right(answers[name]):
-                raise grainmesh.Error(f"{name}: a call gave a wrong answer")
-    return {
-        name: Latency(*np.percentile(spent_ms[name][_WARM_UP_ROUNDS:], [50, 99]).tolist())
-        for name in trials
-    }
 
 
 def _round_of_writes(db: Client, workload: Workload) -> dict[str, Trial]:
@@ -105,7 +60,7 @@ def _round_of_writes(db: Client, workload: Workload) -> dict[str, Trial]:
 
 
 def _writes(where: str, db: Client, plan: Plan) -> Iterator[Figure]:
-    timed = _in_turns(partial(_round_of_writes, db, Workload(plan.seed, 0)), plan)
+    timed = in_turns(partial(_round_of_writes, db, Workload(plan.seed, 0)), plan)
     for name, latency in timed.items():
         yield Figure(f"{where}: {name}, p50", latency.p50_ms, "ms")
         yield Figure(f"{where}: {name}, p99", latency.p99_ms, "ms")
@@ -165,7 +120,7 @@ def _lookups(scratch: Path, plan: Plan) -> Iterator[Figure]:
             for size, db in ((plan.small, small), (plan.large, large))
             for resource, expected in _load_actions(db, size).items()
         }
-        timed = _in_turns(lambda: trials, plan)
+        timed = in_turns(lambda: trials, plan)
     for resource in (_BURIED, _NEVER, _OFTEN):
         names = [name_of(resource, f"p50 at {size:,}") for size in (plan.small, plan.large)]
         yield from (Figure(name, timed[name].p50_ms, "ms") for name in names)
