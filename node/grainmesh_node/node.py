@@ -9,11 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar, cast
 
-from grainmesh_api import calls, request_ids
-from grainmesh_api.errors import Error, InvalidArgument, Unavailable
+from grainmesh_api import access, calls, request_ids
+from grainmesh_api.errors import Denied, Error, InvalidArgument, Unavailable
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S, REQUEST_WINDOW_MS, check_seconds
 from grainmesh_api.v1.cluster_pb2 import VerifyResponse
 from grainmesh_node import writes
+from grainmesh_node.access import grants, keyring, registry
+from grainmesh_node.access.own_catalog import OwnCatalog
 from grainmesh_node.embedding import choice
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
@@ -71,6 +73,8 @@ class Node:
             machine.observers.append(self._verifier.observe)
             self.purger = Purger(folder, database, self.views, self._verifier, purge_after_s)
             machine.observers.append(self.purger.ledger.observe)
+            self.catalog = OwnCatalog(machine, self.propose)
+            machine.observers.append(self.catalog.observe)
             self.log = role.open_log(machine)
             stack.callback(self.log.close)
 
@@ -145,6 +149,8 @@ class Node:
         try:
             if type(call) is calls.Purge:
                 return cast(R, polls.of_store(self.purger, call.token))
+            if isinstance(call, access.AccessCall):
+                return cast(R, registry.answer(self.catalog, call))
             result: R = (
                 self._write([call])[0]
                 if isinstance(call, calls.Write)
@@ -196,6 +202,7 @@ class Node:
         now_ms = self._role.now_ms()
         results: list[Any] = [None] * len(group)
         packed: dict[int, bytes] = {}
+        caller, grant = keyring.current.get(), None
         room, size_bytes = self.database.room, 0
         for position, call in enumerate(group):
             request_id = call.request_id or (
@@ -204,11 +211,19 @@ class Node:
             if request_id and request_ids.time_ms(request_id) < now_ms - REQUEST_WINDOW_MS:
                 results[position] = request_ids.expired()
                 continue
+            actor = call.actor
+            if caller:
+                try:
+                    actor, grant = caller.principal, grants.grant_of(caller, call)
+                except Denied as denied:
+                    results[position] = denied
+                    continue
+                request_id = request_id and grants.own_request_id(caller, request_id)
             if refusal := self._claim_dimensions(call):
                 results[position] = refusal
                 continue
             operation = writes.operation_of(call)
-            command = commands.pack(operation, call.namespace, now_ms, request_id, call.actor)
+            command = commands.pack(operation, call.namespace, now_ms, request_id, actor, grant)
             try:
                 writes.check_room(room, call, size_bytes + len(command))
             except Error as error:

@@ -23,6 +23,11 @@ def metadata_of(secret: str) -> tuple[tuple[str, str], ...]:
     return ((_HEADER, _SCHEME + secret),) if secret else ()
 
 
+def forwarded() -> tuple[tuple[str, str], ...] | None:
+    """A node checks each call for itself, so a router passes the caller's token on."""
+    return metadata_of(presented.get().secret) or None
+
+
 def secret_in(headers: Iterable[tuple[str, str | bytes]]) -> str:
     for key, value in headers:
         if key == _HEADER and isinstance(value, str):

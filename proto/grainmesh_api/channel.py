@@ -7,7 +7,7 @@ import grpc
 from google.protobuf import message_factory
 from google.protobuf.message import Message
 
-from grainmesh_api import limits, mirror, status
+from grainmesh_api import callers, limits, mirror, status
 from grainmesh_api.dialing import Dialer, Trust
 from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
 from grainmesh_api.v1 import cluster_pb2, service_pb2
@@ -64,7 +64,7 @@ class Channel:
 
     def invoke(self, method: str, request: bytes, timeout_s: float) -> bytes:
         try:
-            return self._unary[method](request, timeout_s, self._metadata)
+            return self._unary[method](request, timeout_s, self._metadata or callers.forwarded())
         except grpc.RpcError as error:
             raise self._failure(error) from None
         except ValueError:  # what gRPC raises on a closed channel
@@ -77,7 +77,7 @@ class Channel:
 
     def stream(self, method: str, request: Message) -> Iterator[Any]:
         call: Any = self._channel.unary_stream(PATHS[method])
-        replies = call(request.SerializeToString(), metadata=self._metadata)
+        replies = call(request.SerializeToString(), metadata=self._metadata or callers.forwarded())
         try:
             for reply in replies:
                 yield reply_of(method, reply)

@@ -66,6 +66,12 @@ class Denied(Error):
     default_reason = "ERR_DENIED"
 
 
+class Unauthenticated(Denied):
+    """The call's token is missing, unknown, expired or revoked."""
+
+    default_reason = "ERR_NO_TOKEN"
+
+
 class Unavailable(Error):
     """The store or something that it needs cannot be reached. A write may have been applied."""
 
@@ -82,6 +88,9 @@ BY_NAME = {kind.__name__: kind for kind in Error.__subclasses__()}
 
 UNCONNECTED = ("ERR_UNREACHABLE", "ERR_TLS")
 
+RATE_LIMIT = "ERR_RATE_LIMIT"
+"""The caller's own quota is used up for the moment, so no other server would do better."""
+
 PASSING = frozenset(
     {
         "ERR_UNREACHABLE",
@@ -96,6 +105,10 @@ PASSING = frozenset(
     }
 )
 """The reasons for which a call may well succeed a moment later, or somewhere else."""
+
+
+def token_revoked() -> Unauthenticated:
+    return Unauthenticated("the token was revoked", reason="ERR_TOKEN_REVOKED")
 
 
 def no_such_grain(namespace: str, address: str) -> NotFound:

@@ -9,9 +9,9 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from google.protobuf import message_factory
 
-from grainmesh_api import calls, fleet, governance, graph, messages, primitive_calls, typed
+from grainmesh_api import access, calls, fleet, governance, graph, messages, primitive_calls, typed
 from grainmesh_api.arguments import own_hints
-from grainmesh_api.v1 import fleet_pb2, governance_pb2, graph_pb2, primitives_pb2
+from grainmesh_api.v1 import access_pb2, fleet_pb2, governance_pb2, graph_pb2, primitives_pb2
 from grainmesh_api.v1 import service_pb2 as pb
 
 
@@ -35,6 +35,7 @@ def _methods(module: Any, service: Any) -> dict[str, Mirrored]:
 
 
 _MODULES = {
+    access_pb2.DESCRIPTOR.services_by_name["AccessService"]: access,
     fleet_pb2.DESCRIPTOR.services_by_name["FleetService"]: fleet,
     governance_pb2.DESCRIPTOR.services_by_name["GovernanceService"]: governance,
     graph_pb2.DESCRIPTOR.services_by_name["GraphService"]: graph,
@@ -65,7 +66,7 @@ def write_request(call: calls.Call[Any]) -> Any:
 
 def read_arguments(method: str, request: Any) -> dict[str, Any]:
     """All but those that every read or write has. They are not checked yet."""
-    return _read_struct(request, METHODS[method].call, "")
+    return read_struct(request, METHODS[method].call, "")
 
 
 def write_reply(method: str, result: Any, view: int) -> Any:
@@ -89,7 +90,7 @@ def read_reply(method: str, namespace: str, serialized: bytes) -> Any:
         return calls.Page(items, reply.next_page_token)
     if len(fields) == 1:
         return _read(reply, fields[0], kind, namespace)
-    return kind(**_read_struct(reply, kind, namespace)) if fields else None
+    return kind(**read_struct(reply, kind, namespace)) if fields else None
 
 
 def _write_struct(message: Any, struct: Any, view: int) -> None:
@@ -133,7 +134,7 @@ def _write_message(message: Any, value: Any, view: int) -> None:
         _write_struct(message, value, view)
 
 
-def _read_struct(message: Any, kind: type, namespace: str) -> dict[str, Any]:
+def read_struct(message: Any, kind: type, namespace: str) -> dict[str, Any]:
     fields = message.DESCRIPTOR.fields_by_name
     return {
         name: _read(message, fields[name], hint, namespace)
@@ -155,5 +156,5 @@ def _read(message: Any, field: Any, hint: Any, namespace: str) -> Any:
         "StoredGrain": lambda stored: messages.read_stored(stored, namespace),
     }
     kind = _bare(hint)
-    read = readers.get(field.message_type.name, lambda m: kind(**_read_struct(m, kind, namespace)))
+    read = readers.get(field.message_type.name, lambda m: kind(**read_struct(m, kind, namespace)))
     return [read(item) for item in value] if field.is_repeated else read(value)

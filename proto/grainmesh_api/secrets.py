@@ -1,17 +1,33 @@
-"""The secrets of tokens: making one, and reading one from a file."""
+"""The secrets of tokens: making one, reading one from a file, and what the store keeps of one."""
 
 import os
 from base64 import urlsafe_b64encode
+from hashlib import sha256
 from pathlib import Path
 
 from grainmesh_api.errors import InvalidArgument
+
+SEED_BYTES = 32
 
 _MIN_ADMIN_CHARACTERS = 32
 _MAX_CHARACTERS = 1024
 
 
+def secret_of(seed: bytes) -> str:
+    return "gm_" + urlsafe_b64encode(sha256(seed).digest()).decode().rstrip("=")
+
+
 def new_secret() -> str:
-    return "gm_" + urlsafe_b64encode(os.urandom(32)).decode().rstrip("=")
+    return secret_of(os.urandom(SEED_BYTES))
+
+
+def digest_of(secret: str) -> str:
+    """A secret is too long to guess, so a slow hash would add nothing."""
+    return sha256(secret.encode()).hexdigest()
+
+
+def id_of(digest: str) -> str:
+    return digest[:16]
 
 
 def read_secret(path: str | os.PathLike[str]) -> str:

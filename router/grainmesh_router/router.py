@@ -1,17 +1,30 @@
 """Forwards each request, unparsed, to the cell that owns its namespace's slot."""
 
 import itertools
+import os
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
-from grainmesh_api import calls, channel, codec, deadlines, limits, merging, messages, request_ids
+from grainmesh_api import (
+    access,
+    calls,
+    channel,
+    deadlines,
+    limits,
+    merging,
+    messages,
+    request_ids,
+    routing,
+)
 from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.secrets import SEED_BYTES
 from grainmesh_api.slots import first_slot, slot_of
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1 import service_pb2 as pb
-from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace
+from grainmesh_api.v1.access_pb2 import CreateTokenRequest
 from grainmesh_router.topology import Cluster
 
 T = TypeVar("T")
@@ -29,10 +42,12 @@ class Router:
     def invoke(self, method: str, request: bytes) -> bytes:
         if method == "Merge":
             return self._merge(request)
-        if method == "Purge":  # it needs the catalog, and any node answers for all cells
+        if method in ("Describe", "GetOwnToken"):
+            return self._ask_any_cell(method, request)
+        if method == "CreateToken":  # so that it is safe to send again; the caller's own seed wins
+            request = CreateTokenRequest(seed=os.urandom(SEED_BYTES)).SerializeToString() + request
+        if method == "Purge" or method in access.METHODS:  # these need the catalog
             return self._topology.invoke(0, method, request)
-        if method == "Describe":
-            return self._describe(request)
         if method == "ListNamespaces":
             return self._forward(_listed_slot(request), method, request)
         routed = messages.parse(pb.Routed, request)
@@ -58,7 +73,7 @@ class Router:
             with deadlines.until(deadline):
                 return work(item)
 
-        futures = [self._helpers.submit(timed, item) for item in others]
+        futures = [self._helpers.submit(copy_context().run, timed, item) for item in others]
         return [work(first), *(future.result() for future in futures)]
 
     def _merge(self, serialized: bytes) -> bytes:
@@ -104,16 +119,16 @@ class Router:
 
         return (shares and self._each(send, shares)[0]) or merging.write_reply(outcomes)
 
-    def _describe(self, request: bytes) -> bytes:
-        """Cell 0 sets the model, and any other cell that has one has the same."""
+    def _ask_any_cell(self, method: str, request: bytes) -> bytes:
+        """Cell 0 sets the model and the tokens, and any other cell that has them has the same."""
         *others, last = self._topology.cells()
         for cell in others:
             try:
                 with deadlines.within(1.0):
-                    return self._topology.invoke(cell, "Describe", request)
+                    return self._topology.invoke(cell, method, request)
             except Unavailable:
                 continue
-        return self._topology.invoke(last, "Describe", request)
+        return self._topology.invoke(last, method, request)
 
     def _recall_across(self, request: pb.RecallRequest) -> bytes:
         """Any cell that fails fails the call, since part of the hits would look like all."""
@@ -171,13 +186,11 @@ def _through_handover(attempt: Callable[[int], R]) -> R:
 
 def _addressed(method: str, request: bytes, routed: pb.Routed) -> tuple[int, str, bytes]:
     """The request's slot, and the request with an id that makes it safe to send again."""
-    namespace = routed.namespace
-    if not namespace and method == "PutBlob":
-        namespace = codec.check_blob(messages.parse(pb.PutBlobRequest, request).blob) or ""
+    namespace = routing.namespace_of(method, request, routed)
     if method in channel.WRITES and not routed.request_id:
         # Protobuf reads two messages in a row as one, so this sets the field.
         request += pb.Routed(request_id=request_ids.mint().hex()).SerializeToString()
-    return slot_of(check_namespace(namespace or DEFAULT_NAMESPACE)), method, request
+    return slot_of(namespace), method, request
 
 
 def _listed_slot(request: bytes) -> int:

@@ -7,6 +7,8 @@ from grainmesh_api.channel import PUBLIC_METHODS
 from grainmesh_api.dialing import PathName, Trust
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.v1 import cluster_pb2
+from grainmesh_node.access.cluster import first_token_routine
+from grainmesh_node.access.gate import Gate
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.guard import Guard, require_cluster_tls
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Beside, Server
@@ -43,12 +45,19 @@ def serve_router(
             if method in PUBLIC_METHODS:
                 return router.invoke(method, request)
             if method == "GetCatalog":
+                if cluster.shared.keyring().guards:  # no node checks this call's token again
+                    cluster.shared.catch_up()
                 return cluster_pb2.GetCatalogResponse(catalog=cluster.catalog()).SerializeToString()
             raise InvalidArgument(f"{method} is a method of nodes, and this is a router")
 
-        server.start(invoke, serving=False)
+        gate = Gate(cluster.shared, admin_token)
+        if admin_token:
+            first_token = first_token_routine(cluster.shared, admin_token)
+            stack.callback(first_token.stop)
+            first_token.start()
+        server.start(invoke, gate=gate, serving=False)
         stack.callback(server.stop)  # again, so that calls drain before the channels close
-        health = Routine("ready", 0.25, lambda: server.report(cluster.ready))
+        health = Routine("ready", 0.25, lambda: server.report(cluster.ready and gate.ready))
         stack.callback(health.close)
         health.start()
         stack.callback(server.drain, drain_delay_s)

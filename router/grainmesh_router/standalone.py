@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
+from grainmesh_node.access import registry
+from grainmesh_node.access.gate import Gate
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.rpc.server import Beside, Server
@@ -34,7 +36,9 @@ def serve(
         stack.enter_context(beside(server))
         node = Node(path, embedder=embedder, qdrant_url=qdrant_url, purge_after_s=purge_after)
         stack.callback(node.close)
-        server.start(NodeService(node).invoke)
+        if admin_token:
+            registry.admit_first(node.catalog, admin_token)
+        server.start(NodeService(node).invoke, gate=Gate(node.catalog, admin_token))
         stack.callback(server.stop)  # again, so that calls drain before the node closes
         stack.callback(server.drain, drain_delay_s)
         yield server.address

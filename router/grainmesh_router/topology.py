@@ -9,6 +9,7 @@ from grainmesh_api import channel
 from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error, Overloaded
 from grainmesh_api.v1 import cluster_pb2 as pb
+from grainmesh_node.access.cluster import SharedCatalog
 from grainmesh_node.cell.peers import SERVING, UP
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.cell_client import Link
@@ -32,6 +33,7 @@ class Cluster:
         trust: Trust | None = None,
     ) -> None:
         self._cells = Cells(seeds, metadata=metadata, trust=trust)
+        self.shared = SharedCatalog(self._cells)
         self._max_calls = max_calls
         self._calls: dict[int, set[object]] = {}
         self._down: dict[int, tuple[float, str]] = {}  # since when, and why

@@ -9,6 +9,7 @@ import pytest
 
 import grainmesh
 from grainmesh.remote import policy
+from grainmesh_node.access.gate import Gate
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.server import Server
 from grainmesh_node.rpc.service import NodeService
@@ -32,7 +33,7 @@ class Scripted:
         self.server = Server("127.0.0.1", port)
         self.node = Node(self.folder, embedder="none")
         self.address = self.server.address
-        self.server.start(self.invoke)
+        self.server.start(self.invoke, gate=Gate(self.node.catalog, None))
 
     def invoke(self, method, request):
         self.calls.append(method)

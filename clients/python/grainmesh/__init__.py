@@ -14,12 +14,14 @@ from grainmesh_api.errors import (
     InvalidArgument,
     NotFound,
     Overloaded,
+    Unauthenticated,
     Unavailable,
 )
 
 if TYPE_CHECKING:
     from grainmesh import aio
     from grainmesh.client import Client, connect, open
+    from grainmesh_api.access import NewToken, Quota, Token
     from grainmesh_api.calls import Change, Hit, Hits, Namespace
     from grainmesh_api.fleet import ActionRecord, Ballot, CarriedWrite, Claim, Task
     from grainmesh_api.governance import SYSTEM_NAMESPACE
@@ -46,9 +48,13 @@ __all__ = [
     "Hits",
     "InvalidArgument",
     "Namespace",
+    "NewToken",
     "NotFound",
     "Overloaded",
+    "Quota",
     "Task",
+    "Token",
+    "Unauthenticated",
     "Unavailable",
     "Worth",
     "aio",
@@ -63,6 +69,7 @@ _HOMES = {
     **dict.fromkeys(
         ("ActionRecord", "Ballot", "CarriedWrite", "Claim", "Task"), "grainmesh_api.fleet"
     ),
+    **dict.fromkeys(("NewToken", "Quota", "Token"), "grainmesh_api.access"),
     "SYSTEM_NAMESPACE": "grainmesh_api.governance",
     "Grain": "grainmesh_api.grain",
     "Hint": "grainmesh_api.primitives",

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import client, fleet, governance, graph, operations
+from grainmesh import access, client, fleet, governance, graph, operations
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
@@ -204,6 +204,22 @@ class Graph(_Caller):
     conflicts = _paged(graph.conflicts)
 
 
+class Tokens(_Caller):
+    """Who may call the store."""
+
+    create = _awaitable(access.create_token)
+    revoke = _awaitable(access.revoke_token)
+    own = _awaitable(access.own_token)
+    list = _paged(access.list_tokens)
+
+
+class Quotas(_Caller):
+    """How much the holders of tokens may do in a namespace."""
+
+    set = _awaitable(access.set_quota)
+    list = _awaitable(access.list_quotas)
+
+
 class Client(_Caller):
     """A store for the tasks of one event loop. An async context manager."""
 
@@ -238,6 +254,14 @@ class Client(_Caller):
     @property
     def journal(self) -> Journal:
         return Journal(self._backend, self._going_first)
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(self._backend, self._going_first)
+
+    @property
+    def quotas(self) -> Quotas:
+        return Quotas(self._backend, self._going_first)
 
     add = _awaitable(operations.add)
     add_batch = _awaitable(operations.add_batch)

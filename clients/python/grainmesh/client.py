@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import fleet, governance, graph, operations
+from grainmesh import access, fleet, governance, graph, operations
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
@@ -160,6 +160,22 @@ class Graph(_Caller):
     conflicts = _paged(graph.conflicts)
 
 
+class Tokens(_Caller):
+    """Who may call the store."""
+
+    create = _blocking(access.create_token)
+    revoke = _blocking(access.revoke_token)
+    own = _blocking(access.own_token)
+    list = _paged(access.list_tokens)
+
+
+class Quotas(_Caller):
+    """How much the holders of tokens may do in a namespace."""
+
+    set = _blocking(access.set_quota)
+    list = _blocking(access.list_quotas)
+
+
 class Client(_Caller):
     """A store, from `grainmesh.open` or `grainmesh.connect`. Thread-safe; a context manager."""
 
@@ -199,6 +215,14 @@ class Client(_Caller):
     @property
     def journal(self) -> Journal:
         return Journal(self._backend, self)
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(self._backend, self)
+
+    @property
+    def quotas(self) -> Quotas:
+        return Quotas(self._backend, self)
 
     add = _blocking(operations.add)
     add_batch = _blocking(operations.add_batch)

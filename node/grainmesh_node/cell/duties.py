@@ -16,8 +16,9 @@ from grainmesh_node.cell.membership import Membership
 from grainmesh_node.cell.peers import BEHIND, SERVING, Peers
 from grainmesh_node.node import Node
 from grainmesh_node.routine import Routine
-from grainmesh_node.rpc.cells import Cells, put_catalog
+from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import commands
+from grainmesh_node.state.commands import put_catalog
 from grainmesh_node.state.transaction import Transaction
 
 NO_QUORUM = "no quorum"

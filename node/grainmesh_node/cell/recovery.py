@@ -20,9 +20,9 @@ from grainmesh_consensus.etcd.client import Etcd, Trimmed
 from grainmesh_consensus.etcd.follower import Follower
 from grainmesh_consensus.etcd.reader import Reader
 from grainmesh_node.cell.config import ReplicaConfig
-from grainmesh_node.rpc.cells import put_catalog
 from grainmesh_node.state import cell_keys
 from grainmesh_node.state.cell import Cell
+from grainmesh_node.state.commands import put_catalog
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder

@@ -7,7 +7,7 @@ import threading
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from grainmesh_api.errors import PASSING, Error, Unavailable
+from grainmesh_api.errors import PASSING, Error, InvalidArgument, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_consensus.etcd import identity
 from grainmesh_consensus.etcd.client import Trimmed
@@ -119,6 +119,8 @@ class Replica:
                 role=membership,
             )
             stack.callback(node.close)
+            if node.catalog.keyring().guards and not config.trust:
+                raise InvalidArgument("this store has tokens, so its nodes need --cluster-tls")
             self._reindex, self._problem = False, ""
             checkpoints.remove_leftovers(node.folder)
             self.peers.poll()  # the first write needs the cell's time

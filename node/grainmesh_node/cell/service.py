@@ -3,21 +3,26 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
 from google.protobuf.message import Message
 
-from grainmesh_api import messages
+from grainmesh_api import access, messages
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_api.v1.service_pb2 import PurgeRequest, PurgeResponse
+from grainmesh_node.access import registry
+from grainmesh_node.access.cluster import SharedCatalog
+from grainmesh_node.access.keyring import Keyring
 from grainmesh_node.cell import checkpoints, mover, proposals
 from grainmesh_node.cell.duties import stored_catalog
 from grainmesh_node.cell.replica import Replica
 from grainmesh_node.purge import polls
+from grainmesh_node.rpc.methods import METHODS
 from grainmesh_node.rpc.service import NodeService
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Place
@@ -33,9 +38,14 @@ def _decode(packed: bytes, kind: Any) -> Any:
         raise InvalidArgument(f"the request is malformed: {error}", reason="ERR_CORRUPT") from None
 
 
+def _not_joined() -> Unavailable:
+    return Unavailable("this cell has not joined a cluster yet", reason="ERR_NOT_READY")
+
+
 class ReplicaService:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
+        self.shared = SharedCatalog(replica.cells)
         self._sending = threading.Semaphore(2)
         self._methods: dict[str, tuple[type[Message], Callable[[Any], Message]]] = {
             "GetCatalog": (pb.GetCatalogRequest, self._get_catalog),
@@ -46,7 +56,20 @@ class ReplicaService:
             "RemoveReplica": (pb.RemoveReplicaRequest, self._remove_replica),
             "PurgeReplica": (pb.PurgeReplicaRequest, self._purge_replica),
             "Purge": (PurgeRequest, self._purge),
+            **{
+                name: (METHODS[name].request, partial(self._access, name))
+                for name in access.METHODS
+            },
         }
+
+    def keyring(self) -> Keyring:
+        ring = self._replica.require_running().node.catalog.keyring()
+        if self._replica.config.cell and not ring.version:
+            raise _not_joined()
+        return ring
+
+    def catch_up(self) -> None:
+        self._replica.require_running().node.log.barrier()
 
     def invoke(self, method: str, request: bytes) -> bytes:
         if method not in self._methods:
@@ -72,7 +95,7 @@ class ReplicaService:
             node.log.barrier()
         catalog = stored_catalog(node)
         if catalog is None:
-            raise Unavailable("this cell has not joined a cluster yet", reason="ERR_NOT_READY")
+            raise _not_joined()
         return pb.GetCatalogResponse(catalog=catalog)
 
     def _get_status(self, request: pb.GetStatusRequest) -> Message:
@@ -116,6 +139,12 @@ class ReplicaService:
 
     def _purge_replica(self, request: pb.PurgeReplicaRequest) -> Message:
         return self._replica.require_running().purge.answer(request)
+
+    def _access(self, name: str, request: Message) -> Message:
+        """Any node answers for the whole cluster."""
+        method = METHODS[name]
+        call: Any = method.call(request)
+        return method.reply(request, registry.answer(self.shared, call))
 
     def _purge(self, request: PurgeRequest) -> Message:
         """Any node answers for the whole cluster."""

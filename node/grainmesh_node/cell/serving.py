@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
+from grainmesh_node.access.cluster import first_token_routine
+from grainmesh_node.access.gate import Gate
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.cell.replica import Replica
@@ -28,12 +30,19 @@ def serve_replica(
         replica = Replica(config)
         stack.callback(replica.close)
         service = ReplicaService(replica)
-        server.start(service.invoke, service.read_checkpoint, serving=False)
+        gate = Gate(service, config.admin_token, of_node=True)
+        server.start(service.invoke, service.read_checkpoint, gate=gate, serving=False)
         stack.callback(server.stop)  # again, so that calls drain before the node closes
-        health = Routine("ready", 0.25, lambda: server.report(replica.status().state == SERVING))
+        health = Routine(
+            "ready", 0.25, lambda: server.report(replica.status().state == SERVING and gate.ready)
+        )
         stack.callback(health.close)
         health.start()
         replica.start()
+        if config.admin_token:
+            first_token = first_token_routine(service.shared, config.admin_token)
+            stack.callback(first_token.stop)
+            first_token.start()
         stack.callback(lambda: server.drain(0.0 if replica.fatal else drain_delay_s))
         stack.callback(setattr, replica, "draining", True)
         yield replica

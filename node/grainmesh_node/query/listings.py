@@ -13,6 +13,7 @@ from grainmesh_api.grain import Grain
 from grainmesh_api.messages import read_token, write_token
 from grainmesh_api.schema import COMMON, type_of
 from grainmesh_api.slots import first_slot
+from grainmesh_node.access.keyring import may_see
 from grainmesh_node.query.plan import Plan, plan_of
 from grainmesh_node.state import cell_keys
 from grainmesh_node.storage import indexes, keys, validity
@@ -184,7 +185,7 @@ def list_namespaces(snapshot: Snapshot, call: calls.ListNamespaces) -> Page[call
         for reader in takewhile(lambda r: r.prefix < end, namespaces(snapshot, start)):
             state = reader.load_state()
             listed = state.total or not state.dropped or call.include_dropped
-            if state.seq and listed and reader.name != SYSTEM_NAMESPACE:
+            if state.seq and listed and reader.name != SYSTEM_NAMESPACE and may_see(reader.name):
                 types = {type_of(code).name: n for code, n in sorted(state.current.items())}
                 superseded = sum(state.superseded.values())
                 summary = calls.Namespace(reader.name, types, superseded, state.forgotten)

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from grainmesh_api import channel, deadlines
 from grainmesh_api.channel import Channel
 from grainmesh_api.dialing import Trust
-from grainmesh_api.errors import PASSING, Error, Unavailable
+from grainmesh_api.errors import PASSING, RATE_LIMIT, Error, Unavailable
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1 import cluster_pb2
 from grainmesh_node.state import commands
@@ -51,7 +51,14 @@ class Link:
 
 
 def _another_may_answer(method: str, error: Error) -> bool:
-    if error.reason in ("ERR_WRONG_CELL", "ERR_ADOPTING", "ERR_AWAY", "ERR_PURGE"):
+    if error.reason in (
+        "ERR_WRONG_CELL",
+        "ERR_ADOPTING",
+        "ERR_AWAY",
+        "ERR_PURGE",
+        "ERR_NOT_EVERYWHERE",
+        RATE_LIMIT,
+    ):
         return False
     # Only the replica that embeds a namespace knows that it cannot. The others would wait for it.
     if (method, error.reason) == ("Flush", "ERR_EMBEDDER"):

@@ -9,7 +9,7 @@ from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.rpc.cell_client import CellClient, Link
-from grainmesh_node.state import commands
+from grainmesh_node.state.commands import put_catalog
 
 _CATALOG_TIMEOUT_S = 2.0
 
@@ -116,7 +116,3 @@ class Cells:
         with self._lock:
             for link in self._links.values():
                 link.channel.close()
-
-
-def put_catalog(catalog: pb.Catalog) -> commands.PutCatalog:
-    return commands.PutCatalog(catalog.version, catalog.SerializeToString(deterministic=True))

@@ -251,6 +251,8 @@ def _mirrored(name: str, method: mirror.Mirrored) -> Method:
 
     def call(request: Any) -> Any:
         given = mirror.read_arguments(name, request)
+        if not issubclass(method.call, calls.NamespaceCall):
+            return arguments.checked(method.call(**given))
         return arguments.checked(method.call(_namespace(request), **given, **options(request)))
 
     return Method(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -14,17 +15,13 @@ from grpc_reflection.v1alpha import reflection
 
 from grainmesh_api import callers, channel, deadlines, limits, messages, status
 from grainmesh_api.addresses import Address
-from grainmesh_api.errors import Error, InvalidArgument, Overloaded, Unavailable
+from grainmesh_api.errors import RATE_LIMIT, Error, InvalidArgument, Overloaded, Unavailable
 from grainmesh_api.v1 import service_pb2 as pb
+from grainmesh_node.access.gate import Gate, Invoke, Stream
 from grainmesh_node.rpc.guard import UNGUARDED, Guard
 from grainmesh_node.telemetry import served
 
 logger = logging.getLogger(__name__)
-
-Invoke = Callable[[str, bytes], bytes]
-"""Answers a method's serialized request with its serialized reply, or raises an `Error`."""
-
-Stream = Callable[[bytes], Iterator[bytes]]
 
 Beside = Callable[["Server"], AbstractContextManager[object]]
 """What runs beside a server, such as its HTTP port, from before it starts until it has stopped."""
@@ -36,6 +33,7 @@ _PUBLIC_NAMES = [service.full_name for service in channel.PUBLIC_SERVICES]
 _SPARE_THREADS = 64  # for the cluster's own calls, for health checks, and for refusing
 _DRAIN_S = 10.0
 _SIGNAL_POLL_S = 0.1
+_QUOTA_PAUSE_S = 0.25
 _MAX_MARGIN_S = 0.25
 _OPTIONS = [
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
@@ -151,7 +149,12 @@ class Server:
         self.address = str(Address(wanted.host, port))
 
     def start(
-        self, invoke: Invoke, read_checkpoint: Stream = _no_checkpoints, *, serving: bool = True
+        self,
+        invoke: Invoke,
+        read_checkpoint: Stream = _no_checkpoints,
+        *,
+        gate: Gate,
+        serving: bool = True,
     ) -> None:
         calls, watchers = _Room(self._max_calls, "calls"), _Room(MAX_WATCHERS, "watchers")
         streams: dict[str, Stream] = {
@@ -165,9 +168,9 @@ class Server:
                 room = room if service in channel.PUBLIC_SERVICES else _Room(math.inf, "")
                 stream = streams.get(name)
                 handlers[name] = (
-                    _streaming(stream, name, room, self.mutual)
+                    _streaming(partial(gate.stream, stream, name), name, room, self.mutual)
                     if stream
-                    else _unary(invoke, name, room, self.mutual)
+                    else _unary(partial(gate.invoke, invoke), name, room, self.mutual)
                 )
             self._server.add_registered_method_handlers(service.full_name, handlers)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
@@ -181,7 +184,14 @@ class Server:
         """A page is read only when the last one has been sent, so a slow watcher costs one page."""
         request, first = messages.parse(pb.ChangesRequest, serialized), True
         while not self._stopping:
-            reply = invoke("Changes", request.SerializeToString())
+            try:
+                reply = invoke("Changes", request.SerializeToString())
+            except Overloaded as error:
+                if error.reason != RATE_LIMIT:
+                    raise
+                time.sleep(_QUOTA_PAUSE_S)  # the node counts each page as a call
+                yield b""
+                continue
             cursor = pb.ChangesResponse.FromString(reply).cursor
             yield reply if first or cursor != request.cursor else b""
             request.cursor, first = cursor, False

@@ -9,7 +9,7 @@ from grainmesh_api.errors import Conflict, Denied, Error, InvalidArgument, NotFo
 from grainmesh_api.fleet import Ballot, CarriedWrite
 from grainmesh_api.payload import Payload
 from grainmesh_api.status import OF_ONE_COPY
-from grainmesh_node.rules import changes, fields, links, policies, versions
+from grainmesh_node.rules import authority, changes, fields, links, policies, versions
 from grainmesh_node.rules.fields import KEY
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import timers
@@ -69,6 +69,14 @@ def open_ballot(txn: Transaction, call: fleet.OpenBallot) -> Ballot:
         raise InvalidArgument("has passed; it is a time in epoch milliseconds", field="deadline")
     if call.about:
         changes.visible(txn, bytes.fromhex(call.about))
+    # The opener answers for the write, so its rehearsal is what checks their token.
+    write = call.write
+    if (
+        write
+        and write.kind == "supersede"
+        and (old := links.find(txn, bytes.fromhex(write.hash or "")))
+    ):
+        write.fields = dict(authority.signed(txn, old, write.fields))
     threshold = call.threshold or len(call.voters) // 2 + 1
     terms = {
         "voters": call.voters,
@@ -193,7 +201,7 @@ def _decide(txn: Transaction, ballot: bytes, tally: Tally, proposal: Held | None
     votes = [(terms["voters"][place], agrees) for place, agrees, _ in tally.votes if terms]
     if tally.passed and "write" in terms:
         try:
-            with txn.undone_on_error():
+            with txn.undone_on_error(), authority.of_the_store(txn):
                 approvers = [voter for voter, agrees in votes if agrees]
                 tally.written = _carry_out(txn, CarriedWrite(**terms["write"]), approvers)
         except Error as error:

@@ -11,6 +11,7 @@ from grainmesh_api.grain import UNVERIFIED
 from grainmesh_api.payload import Payload
 from grainmesh_api.schema import GrainType
 from grainmesh_node.rules import (
+    authority,
     fields,
     lifecycles,
     links,
@@ -98,6 +99,7 @@ def supersede(
     into: GrainType | None = None,
 ) -> bytes:
     check_current(old)
+    changes = authority.signed(txn, old, changes)
     draft = successor_of(txn, old, changes, into)
     payload = codec.payload_of(draft.blob)
     justified = check_successor(txn, old, payload)

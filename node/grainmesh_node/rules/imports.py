@@ -12,6 +12,7 @@ from grainmesh_api.errors import Conflict, Denied, Error
 from grainmesh_api.grain import UNVERIFIED
 from grainmesh_api.turns import in_turns
 from grainmesh_node.rules import (
+    authority,
     changes,
     fields,
     lifecycles,
@@ -59,6 +60,10 @@ class _Importer:
 
     def take(self, transfer: Transfer) -> None:
         txn = self._txn
+        if transfer.forgotten:
+            authority.need_erase(txn, "importing a forgotten grain")
+        elif transfer.supersedes or transfer.superseded_by or transfer.verification_status:
+            authority.need_import(txn, "importing a grain's history")
         if transfer.draft:
             address = self._grain(transfer.draft, transfer.lasting_id)
         else:

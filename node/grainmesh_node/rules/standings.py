@@ -1,7 +1,7 @@
 """Keeps, for each version of a consent, when it is in force. Reads look that up in one step."""
 
 from grainmesh_api.codec import LATEST_MS
-from grainmesh_node.rules import fields, links
+from grainmesh_node.rules import authority, fields, links
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import timers
 from grainmesh_node.state.transaction import Transaction
@@ -72,6 +72,7 @@ def leave(txn: Transaction, consent: Held) -> None:
 def _set(txn: Transaction, versions: list[bytes], standing: Standing) -> None:
     for address in versions:
         if txn.standing(address) != standing:
+            authority.check_standing(txn, address, standing)
             txn.writes[txn.prefix + keys.STANDING + address] = records.encode(standing)
             if standing.withdrawn or standing.until_ms < LATEST_MS:
                 due_ms = txn.time_ms if standing.withdrawn else max(standing.until_ms, txn.time_ms)

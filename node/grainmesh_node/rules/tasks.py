@@ -8,7 +8,16 @@ from grainmesh_api import codec, fleet
 from grainmesh_api.arguments import joined
 from grainmesh_api.errors import Conflict, Denied, InvalidArgument, NotFound
 from grainmesh_api.fleet import DEFAULT_LEASE_MS, Claim
-from grainmesh_node.rules import changes, dependencies, goals, lifecycles, links, pool, versions
+from grainmesh_node.rules import (
+    authority,
+    changes,
+    dependencies,
+    goals,
+    lifecycles,
+    links,
+    pool,
+    versions,
+)
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state.timers import Timer
 from grainmesh_node.state.transaction import Transaction
@@ -128,6 +137,7 @@ def _return_if_lapsed(txn: Transaction, task: Held) -> Held:
     except InvalidArgument:  # a foreign blob that our rules can make no new version of
         pool.leave(txn, task)
         return task
-    returned = versions.store(txn, draft, codec.payload_of(draft.blob))
-    versions.link(txn, task, returned, txn.time_ms)
+    with authority.of_the_store(txn):
+        returned = versions.store(txn, draft, codec.payload_of(draft.blob))
+        versions.link(txn, task, returned, txn.time_ms)
     return links.require(txn, returned)

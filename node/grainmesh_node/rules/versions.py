@@ -10,7 +10,7 @@ from grainmesh_api.errors import Denied
 from grainmesh_api.payload import Payload, compact
 from grainmesh_api.primitives import MARK, primitive_of
 from grainmesh_api.schema import TYPE_KEY, TYPES
-from grainmesh_node.rules import fields, links, policies, pool, standings
+from grainmesh_node.rules import authority, fields, links, policies, pool, standings
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import timers
 from grainmesh_node.state.transaction import Transaction
@@ -23,6 +23,8 @@ BASIS = fields.KEY["processing_basis"]
 
 
 def store(txn: Transaction, draft: Draft, payload: Payload, seal: Seal = Seal.NONE) -> bytes:
+    if txn.grant:
+        authority.check_names(txn.grant, draft.blob[2], payload)
     if draft.stamp:
         blob, address = _stamp(txn, draft.blob, payload)
     else:
@@ -43,6 +45,8 @@ def store(txn: Transaction, draft: Draft, payload: Payload, seal: Seal = Seal.NO
         txn.state.has_worth = True
     if policies.KEY in payload:
         policies.register(txn, address, payload)
+    if txn.grant and txn.state.has_lineages:
+        authority.check_neighbours(txn, txn.predecessor(address), address)
     if blob[2] == fields.GOAL or blob[2] == fields.CONSENT:
         _enter(txn, links.require(txn, address))
     return address
@@ -91,6 +95,7 @@ def _enter(txn: Transaction, grain: Held, lease: Lease | None = None) -> None:
 
 def link(txn: Transaction, old: Held, successor: bytes, time_ms: int) -> None:
     """The successor may come later, or never."""
+    authority.check_neighbours(txn, old.address, successor)
     lease = None
     if old.record.superseded_by:
         txn.relink(old.address, successor)
@@ -112,6 +117,7 @@ def leads_to(txn: Transaction, start: bytes, goal: bytes) -> bool:
 
 
 def remove(txn: Transaction, grain: Held, cause: bytes | None = None) -> None:
+    authority.need_erase(txn, "removing a grain")
     if not grain.record.superseded_by:
         pool.leave(txn, grain)
     if grain.code == fields.CONSENT:

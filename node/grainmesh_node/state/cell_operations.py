@@ -21,6 +21,8 @@ def run(effects: Effects, operation: commands.CellOperation) -> Any:
             effects.cell = Cell(operation.number, operation.feature, owned)
         check_feature(effects.cell)
         return None
+    if isinstance(operation, commands.PutCatalog):
+        return _put_catalog(effects, operation)
     if effects.cell is None:
         raise Conflict("this store is not a cell of a cluster")
     return _OPERATIONS[type(operation)](effects, effects.cell, operation)
@@ -45,11 +47,12 @@ def _raise_feature(effects: Effects, cell: Cell, operation: commands.RaiseFeatur
     check_feature(effects.cell)
 
 
-def _put_catalog(effects: Effects, cell: Cell, operation: commands.PutCatalog) -> bool:
+def _put_catalog(effects: Effects, operation: commands.PutCatalog) -> bool:
     """Cell 0 takes only the very next version, which orders all changes. Others take any newer."""
-    version = cell_keys.catalog_version(effects.get)
-    taken = operation.version == version + 1 if cell.number == 0 else operation.version > version
+    version, copies = effects.catalog_version, effects.cell and effects.cell.number
+    taken = operation.version > version if copies else operation.version == version + 1
     if taken:
+        effects.catalog_version = operation.version
         effects.writes.update(cell_keys.catalog_writes(operation.version, operation.catalog))
     return taken
 
@@ -60,7 +63,6 @@ def _mark(effects: Effects, _cell: Cell, operation: commands.Mark) -> None:
 
 _OPERATIONS: dict[type, Any] = {
     commands.RaiseFeature: _raise_feature,
-    commands.PutCatalog: _put_catalog,
     commands.Mark: _mark,
     commands.Attest: system.attest,
     commands.Leave: moves.leave,

@@ -7,7 +7,9 @@ import msgspec
 from grainmesh_api.calls import Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.slots import SLOTS
+from grainmesh_api.v1.cluster_pb2 import Catalog
 from grainmesh_node.state.cell import Place
+from grainmesh_node.state.grant import Grant
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.records import Model, encode
 
@@ -168,6 +170,7 @@ class Command(msgspec.Struct, array_like=True):
     request_id: bytes | None
     namespace: str  # empty if the operation is about the whole cell
     operation: msgspec.Raw
+    grant: Grant | None = None
 
 
 def pack(
@@ -176,8 +179,14 @@ def pack(
     time_ms: int,
     request_id: bytes | None = None,
     actor: str = "",
+    grant: Grant | None = None,
 ) -> bytes:
-    return encode(Command(time_ms, actor, request_id, namespace, msgspec.Raw(encode(operation))))
+    packed = msgspec.Raw(encode(operation))
+    return encode(Command(time_ms, actor, request_id, namespace, packed, grant))
+
+
+def put_catalog(catalog: Catalog) -> PutCatalog:
+    return PutCatalog(catalog.version, catalog.SerializeToString(deterministic=True))
 
 
 decode_command = msgspec.msgpack.Decoder(Command).decode

@@ -13,15 +13,30 @@ from grainmesh_node.storage.records import Model
 
 
 class Effects:
-    __slots__ = ("cell", "clock_ms", "commanded", "database", "model", "transactions", "writes")
+    __slots__ = (
+        "catalog_version",
+        "cell",
+        "clock_ms",
+        "commanded",
+        "database",
+        "model",
+        "transactions",
+        "writes",
+    )
 
     def __init__(
-        self, database: Database, clock_ms: int, model: Model | None, cell: Cell | None
+        self,
+        database: Database,
+        clock_ms: int,
+        model: Model | None,
+        cell: Cell | None,
+        catalog_version: int,
     ) -> None:
         self.database = database
         self.clock_ms = clock_ms
         self.model = model
         self.cell = cell  # None in an embedded store, which serves every slot
+        self.catalog_version = catalog_version
         self.writes: dict[bytes, bytes | None] = {}
         self.transactions: list[Transaction] = []
         self.commanded: list[Transaction] = []  # those that are not copies from elsewhere

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from grainmesh_api import request_ids
-from grainmesh_api.errors import Error
+from grainmesh_api.errors import Error, token_revoked
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1.cluster_pb2 import Catalog
 from grainmesh_consensus.log import Refused
@@ -25,6 +25,7 @@ from grainmesh_node.state import (
 )
 from grainmesh_node.state.commands import Command
 from grainmesh_node.state.effects import Effects
+from grainmesh_node.state.grant import Grant
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database
@@ -53,7 +54,7 @@ class Machine:
         self._unpublished = self._effects()
 
     def _effects(self) -> Effects:
-        return Effects(self._database, self.clock_ms, self.model, self.cell)
+        return Effects(self._database, self.clock_ms, self.model, self.cell, self.catalog_version)
 
     def catalog(self) -> Catalog | None:
         return cell_keys.catalog(self._database.get)
@@ -101,8 +102,7 @@ class Machine:
     def publish(self) -> None:
         effects = self._unpublished
         self.model, self.cell = effects.model, effects.cell
-        if keys.CATALOG in effects.writes:
-            self.catalog_version = cell_keys.catalog_version(effects.writes.get)
+        self.catalog_version = effects.catalog_version
         for observer in self.observers:
             observer(self.applied, effects.transactions)
         self._database.publish()
@@ -119,6 +119,9 @@ def _run(effects: Effects, command: Command) -> Any:
         return _refusal_as_value(effects, cell_operations.run, effects, operation)
     if effects.cell and (refusal := effects.cell.refusal(command.namespace)):
         return refusal  # not remembered: the namespace's outcomes are wherever it is
+    grant = command.grant
+    if grant and grant.catalog_version != effects.catalog_version and _is_revoked(effects, grant):
+        return token_revoked()
 
     txn = effects.begin(command.namespace)
     if 0 < txn.state.due_ms <= txn.time_ms:
@@ -130,7 +133,7 @@ def _run(effects: Effects, command: Command) -> Any:
         return outcomes.replay(txn, request_id, outcome, checksum)
     if request_id and outcomes.has_expired(txn, request_id):
         return request_ids.expired()
-    txn.actor = command.actor
+    txn.actor, txn.grant = command.actor, grant
     result = _refusal_as_value(effects, operations.run, txn, operation)
     if isinstance(result, Error):
         txn = effects.begin(command.namespace)
@@ -140,6 +143,12 @@ def _run(effects: Effects, command: Command) -> Any:
     if 0 < txn.state.due_ms <= txn.time_ms:
         _fire_timers(effects, effects.begin(command.namespace))
     return result
+
+
+def _is_revoked(effects: Effects, grant: Grant) -> bool:
+    """The replica that let the write in was behind, or the write was slow to reach the log."""
+    catalog = cell_keys.catalog(effects.get)
+    return catalog is not None and grant.token in catalog.access.revoked
 
 
 def _fire_timers(effects: Effects, txn: Transaction) -> None:

@@ -11,6 +11,7 @@ from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.turns import in_turns
 from grainmesh_node.rules import (
     actions,
+    authority,
     ballots,
     changes,
     consents,
@@ -34,7 +35,12 @@ def run(txn: Transaction, operation: commands.NamespaceOperation) -> Any:
     """The result is plain data without content, so that it can be remembered for a retry."""
     if txn.name == SYSTEM_NAMESPACE and type(operation) is not commands.PutVectors:
         raise system.read_only()
-    return _OPERATIONS[type(operation)](txn, operation)
+    if txn.grant is None:
+        return _OPERATIONS[type(operation)](txn, operation)
+    before = authority.size_of(txn.state)
+    result = _OPERATIONS[type(operation)](txn, operation)
+    authority.check_growth(txn, txn.grant, before)
+    return result
 
 
 def fire(txn: Transaction, timer: timers.Timer) -> None:

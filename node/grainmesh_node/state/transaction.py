@@ -10,6 +10,7 @@ from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import RETRACTED
 from grainmesh_api.payload import Payload
+from grainmesh_node.state.grant import Grant
 from grainmesh_node.storage import indexes, journal, keys, records, usage, validity
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.journal import Change, Kind
@@ -55,6 +56,7 @@ class Transaction(NamespaceKeys):
         "changes",
         "database",
         "erased",
+        "grant",
         "model",
         "state",
         "texts",
@@ -83,6 +85,7 @@ class Transaction(NamespaceKeys):
         )
         self.time_ms = time_ms
         self.actor = ""  # who calls, if known
+        self.grant: Grant | None = None  # what their token allows, if they have one
         self.approvers: Collection[str] = ()  # who voted for the write that a ballot carried
         self.model = model
         self.state = self.load_state()
@@ -147,6 +150,7 @@ class Transaction(NamespaceKeys):
             self._list_lapse(seq, validity.entry_for(record, payload))
         state.current[blob[2]] = state.current.get(blob[2], 0) + 1
         state.dropped = False
+        state.stored_bytes += len(blob)
         self.texts.append(TextChange(seq, blob[2], payload, True, True))
         if vector:
             self.put_vectors(seq, Vectors(self.model_for(vector).id, [vector], given=True))
@@ -205,6 +209,7 @@ class Transaction(NamespaceKeys):
             if self.state.has_usage and self.get(used := usage.key_of(self, seq)):
                 self.writes[used] = None
             self.erased = True
+            self.state.stored_bytes = max(self.state.stored_bytes - len(record.blob), 0)
             self._close_gap(address, record.superseded_by)
             self.texts.append(TextChange(seq))
             if vectors := self.vectors(seq):

@@ -112,6 +112,7 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     half_lives_s: dict[str, int] = {}  # by primitive, in place of the defaults
     decay_strength: float | None = None
     later_chunks: int = 0  # the vectors under `model` that are not the first of their grain
+    stored_bytes: int = 0  # of its grains' blobs
 
     @property
     def total(self) -> int:

@@ -64,6 +64,10 @@ SECTIONS = {
         "reindex": "grainmesh.cli.reindex:reindex",
         "verify": "grainmesh.cli.verify:verify",
     },
+    "Access": {
+        "token": "grainmesh.cli.access:token",
+        "quota": "grainmesh.cli.access:quota_",
+    },
     "Clusters": {
         "cluster": "grainmesh.cli.cluster:cluster",
         "router": "grainmesh.cli.serve:router",

@@ -126,7 +126,7 @@ class Store:
         return Trust.of(self.ca, self.cluster_tls)
 
     def require_identity(self, role: str) -> None:
-        if not self.identity:
+        if not (self.identity or (self.token and self.server)):
             raise click.UsageError(f"name {role} with --as IDENTITY, or set {IDENTITY_VARIABLE}")
 
     def has_model(self) -> bool:

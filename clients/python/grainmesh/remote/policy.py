@@ -9,10 +9,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from grainmesh.remote import wire
-from grainmesh_api import addresses, limits, merging
+from grainmesh_api import addresses, callers, limits, merging
 from grainmesh_api.calls import Call
 from grainmesh_api.dialing import Trust
-from grainmesh_api.errors import PASSING, UNCONNECTED, Error, InvalidArgument, Unavailable
+from grainmesh_api.errors import (
+    PASSING,
+    RATE_LIMIT,
+    UNCONNECTED,
+    Error,
+    InvalidArgument,
+    Unavailable,
+)
 from grainmesh_api.status import OF_ONE_COPY
 
 if TYPE_CHECKING:
@@ -46,7 +53,7 @@ class Peer:
             raise InvalidArgument("must be printable ASCII, with no line break", field="token")
         self.address = random.choice(self.addresses)  # so that clients spread over routers
         self.timeout_s = timeout_s
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else None
+        self.metadata = callers.metadata_of(token) if token else None
         self.has_answered = False
         self.closed = False
         self._pid = os.getpid()
@@ -138,9 +145,12 @@ class Exchange:
         if outcome.reason in OF_ONE_COPY and self._spare_copies:
             self._spare_copies -= 1
             passing = True
-        if not passing or hopeless or self.time_left_s() <= self._backoff_s:
+        asked_s = 0.0
+        if outcome.reason == RATE_LIMIT:
+            passing, asked_s = True, int(outcome.metadata.get("retry_after_ms", 0)) / 1000
+        if not passing or hopeless or self.time_left_s() <= asked_s + self._backoff_s:
             raise self._telling
-        pause_s = self._backoff_s * random.uniform(0.5, 1)
+        pause_s = asked_s + self._backoff_s * random.uniform(0.5, 1)
         self._backoff_s = min(self._backoff_s * 2, 0.25)
         return pause_s
 

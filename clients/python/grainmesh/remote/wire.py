@@ -31,8 +31,8 @@ def encode(call: calls.Call[Any]) -> Encoded:
 
 
 def _mirrored(call: Any) -> tuple[str, Any, Callable[[bytes], Any]]:
-    method = type(call).__name__
-    return method, mirror.write_request(call), partial(mirror.read_reply, method, call.namespace)
+    method, namespace = type(call).__name__, getattr(call, "namespace", "")
+    return method, mirror.write_request(call), partial(mirror.read_reply, method, namespace)
 
 
 def _fields(kind: Callable[..., Any], reply_type: type[Message]) -> Callable[[bytes], Any]:

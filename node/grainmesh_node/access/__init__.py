@@ -1,0 +1,1 @@
+"""Tokens and quotas: who may call, where, and how much."""
