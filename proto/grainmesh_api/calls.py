@@ -4,8 +4,9 @@ A node answers these. The embedded SDK hands them over directly, and over gRPC t
 messages of service.proto, which describes what each one does.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
@@ -110,6 +111,25 @@ class Backlog(msgspec.Struct):
     mark: int
 
 
+_check_time = partial(check_field, STATUS.fields["system_valid_to"])
+
+
+def _check_retractions(given: object) -> list[int]:
+    if type(given) is not list:
+        raise wrong_kind("a list of times", given)
+    if len(given) > limits.MAX_RETRACTIONS:
+        raise limits.exceeded("has more than the limit of 1,000 times")
+    return sorted(map(_check_time, given))
+
+
+_TRANSFER_CHECKS: tuple[tuple[str, Callable[[Any], Any]], ...] = (
+    ("system_valid_to", _check_time),
+    ("verification_status", partial(check_field, STATUS.fields["verification_status"])),
+    ("known_from", _check_time),
+    ("retractions", _check_retractions),
+)
+
+
 class Transfer(msgspec.Struct, array_like=True, gc=False):
     """A grain with its place in history. Without a draft, it is about the grain at `hash`."""
 
@@ -121,20 +141,22 @@ class Transfer(msgspec.Struct, array_like=True, gc=False):
     system_valid_to: int | None = None
     verification_status: str | None = None
     lasting_id: bytes | None = None
+    known_from: int | None = None
+    retractions: list[int] | None = None
 
     @property
     def size_bytes(self) -> int:
         return self.draft.size_bytes if self.draft else 0
 
     def check(self) -> None:
-        """Checks all but the draft, and brings `system_valid_to` into milliseconds."""
+        """Checks all but the draft, and brings its times into milliseconds."""
         for name in ("hash", "supersedes", "superseded_by"):
             if getattr(self, name) is not None or (name == "hash" and not self.draft):
                 check_address(getattr(self, name), name)
-        for name in ("system_valid_to", "verification_status"):
-            if getattr(self, name) is not None:
+        for name, check in _TRANSFER_CHECKS:
+            if (given := getattr(self, name)) is not None:
                 try:
-                    setattr(self, name, check_field(STATUS.fields[name], getattr(self, name)))
+                    setattr(self, name, check(given))
                 except InvalidArgument as error:
                     raise error.within(name) from None
         # The log's decoder is strict, and a command that it cannot read would stop the store.

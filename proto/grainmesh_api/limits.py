@@ -17,6 +17,7 @@ MAX_MERGED_CALLS = 1_000
 MAX_RECALL_NAMESPACES = 100
 MAX_NAME_BYTES = 256  # of an actor, voter, agent or queue
 MAX_TEXT_BYTES = 8 * 1024  # of a reason, a resource, or the description of a task
+MAX_RETRACTIONS = 1_000  # and reinstatements of one grain whose times are kept
 MAX_LISTED = 1_000  # voters, dependencies, reasons for an action
 
 # Under gRPC's default of 4 MiB, with room for the addresses and status of a full page.

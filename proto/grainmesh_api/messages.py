@@ -139,6 +139,8 @@ def read_transfer(message: pb.Transfer, namespace: str) -> Transfer:
         message.supersedes or None,
         *_read_status(message),
         message.lasting_id or None,
+        message.known_from if message.HasField("known_from") else None,
+        list(message.retractions) or None,
     )
     transfer.check()
     return transfer
@@ -151,6 +153,10 @@ def write_transfer(message: pb.Transfer, transfer: Transfer) -> None:
     message.forgotten = transfer.forgotten
     message.supersedes = transfer.supersedes or ""
     message.lasting_id = transfer.lasting_id or b""
+    if transfer.known_from is not None:
+        message.known_from = transfer.known_from
+    if transfer.retractions:
+        message.retractions.extend(transfer.retractions)
     write_status(message, transfer)
 
 

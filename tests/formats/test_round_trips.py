@@ -37,6 +37,8 @@ def contents(db):
         name = namespace.name
         found[name] = namespace
         for transfer in db.export_transfers(namespace=name):
+            if not (transfer.supersedes or transfer.superseded_by or transfer.verification_status):
+                transfer.known_from = None  # only JSON Lines has it for these; see test_time.py
             found[name, transfer.hash] = transfer
             if transfer.draft:
                 found[name, transfer.hash, "all"] = hashes(
@@ -176,6 +178,9 @@ def holdings(draw):
             transfer.superseded_by = draw(addresses)
             transfer.system_valid_to = draw(st.integers(0, codec.LATEST_MS))
         transfer.verification_status = draw(st.sampled_from([None, "verified", "contested"]))
+        transfer.retractions = draw(st.sampled_from([None, [3, 4]]))
+        has_past = transfer.superseded_by or transfer.verification_status or transfer.retractions
+        transfer.known_from = draw(st.integers(0, 9)) if has_past else number
         held.append((namespace, transfer))
     lost = draw(st.sets(addresses, max_size=2))
     return held + [("é", Transfer(hash=hash, forgotten=True)) for hash in sorted(lost)]
@@ -244,7 +249,9 @@ odd_json = st.recursive(
             {"hash": "ab" * 32, "forgotten": True},
         ]
     ),
-    key=st.sampled_from([*KEYS.split(), "system_valid_to", "verification_status"]),
+    key=st.sampled_from(
+        [*KEYS.split(), "system_valid_to", "verification_status", "known_from", "retractions"]
+    ),
     value=odd_json,
 )
 def test_any_value_under_any_key_gives_only_clean_errors(line, key, value):

@@ -169,6 +169,8 @@ def _transfer(reader: NamespaceReader, seq: int, record: Record, model: bytes | 
         superseded_by=grain.superseded_by,
         system_valid_to=grain.system_valid_to,
         verification_status=record.verification_status,
+        known_from=record.stored_at if record.known_from is None else record.known_from,
+        retractions=list(record.retractions) or None,
     )
 
 

@@ -9,7 +9,7 @@ from grainmesh_api import codec
 from grainmesh_api.calls import Imported, Transfer
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import Conflict, Denied, Error
-from grainmesh_api.grain import UNVERIFIED
+from grainmesh_api.grain import RETRACTED, UNVERIFIED
 from grainmesh_api.turns import in_turns
 from grainmesh_node.rules import (
     authority,
@@ -65,7 +65,7 @@ class _Importer:
         elif transfer.supersedes or transfer.superseded_by or transfer.verification_status:
             authority.need_import(txn, "importing a grain's history")
         if transfer.draft:
-            address = self._grain(transfer.draft, transfer.lasting_id)
+            address = self._grain(transfer.draft, transfer.lasting_id, transfer.known_from)
         else:
             address = bytes.fromhex(transfer.hash or "")
         if transfer.forgotten:
@@ -84,6 +84,9 @@ class _Importer:
                 txn.set_verification(address, status)
             else:
                 self._if_allowed(lambda: changes.verify(txn, grain, status))
+        # A retraction that comes without its time has always been known.
+        if (status == RETRACTED or transfer.retractions) and txn.seq_of(address) > self._known_seq:
+            txn.date_retractions(address, transfer.retractions or ())
 
     def _if_allowed(self, change: Callable[[], object], counted: bool = True) -> bool:
         """Each change checks before it writes, so a refused one leaves nothing to undo."""
@@ -94,7 +97,7 @@ class _Importer:
             return False
         return True
 
-    def _grain(self, draft: Draft, lasting_id: bytes | None) -> bytes:
+    def _grain(self, draft: Draft, lasting_id: bytes | None, known_from: int | None) -> bytes:
         txn, counts = self._txn, self.counts
         id_key = txn.prefix + keys.LASTING_ID + (lasting_id or b"")
         address = txn.get(id_key) if draft.stamp else sha256(draft.blob).digest()
@@ -106,7 +109,8 @@ class _Importer:
             versions.give_vector(txn, seq, draft.vector)
         else:
             counts.added += 1
-            address = versions.store(txn, draft, payload := codec.payload_of(draft.blob))
+            payload = codec.payload_of(draft.blob)
+            address = versions.store(txn, draft, payload, known_from=known_from)
             if draft.stamp:
                 txn.writes[id_key] = address
             basis = fields.as_address(payload.get(versions.BASIS))
@@ -133,6 +137,9 @@ class _Importer:
         old = links.find(txn, address)
         if old is None:
             return
+        if time_ms is None:
+            new = txn.find(successor)
+            time_ms = new[1].known_from if new else None
         known = old.record.superseded_by
         # Forgetting a version joins its neighbours, so either side may have skipped one.
         if known and (

@@ -22,7 +22,13 @@ from grainmesh_node.storage.usage import FAILURE_COUNT, SUCCESS_COUNT
 BASIS = fields.KEY["processing_basis"]
 
 
-def store(txn: Transaction, draft: Draft, payload: Payload, seal: Seal = Seal.NONE) -> bytes:
+def store(
+    txn: Transaction,
+    draft: Draft,
+    payload: Payload,
+    seal: Seal = Seal.NONE,
+    known_from: int | None = None,
+) -> bytes:
     if txn.grant:
         authority.check_names(txn.grant, draft.blob[2], payload)
     if draft.stamp:
@@ -36,7 +42,7 @@ def store(txn: Transaction, draft: Draft, payload: Payload, seal: Seal = Seal.NO
             give_vector(txn, seq, draft.vector)
             return address
     basis = fields.as_address(payload[BASIS]) if BASIS in payload else None
-    txn.insert(address, blob, payload, draft.vector, basis, seal)
+    txn.insert(address, blob, payload, draft.vector, basis, seal, known_from)
     if basis:
         txn.state.has_bases = True
     if MARK in payload and (mark := primitive_of(blob[2], payload)) and mark not in txn.state.marks:

@@ -1,6 +1,6 @@
 """The changes that an operation can make to a namespace, each keeping every key consistent."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
 
@@ -9,6 +9,7 @@ import msgspec
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import RETRACTED
+from grainmesh_api.limits import MAX_RETRACTIONS
 from grainmesh_api.payload import Payload
 from grainmesh_node.state.grant import Grant
 from grainmesh_node.storage import indexes, journal, keys, records, usage, validity
@@ -135,12 +136,15 @@ class Transaction(NamespaceKeys):
         vector: bytes | None,
         basis: bytes | None = None,
         seal: Seal = Seal.NONE,
+        known_from: int | None = None,
     ) -> None:
         state, writes, prefix = self.state, self.writes, self.prefix
         seq = self.note(Change(Kind.ADD, address))
         number = seq.to_bytes(SEQ_BYTES)
         writes[prefix + keys.ADDRESS + address] = number
         record = Record(blob, address[:CHECK_BYTES], self.time_ms, None, None, None, basis, seal)
+        if known_from is not None and known_from < self.time_ms:
+            record.known_from = known_from
         writes[prefix + keys.RECORD + number] = encode(record)
         for key in indexes.index_keys(prefix + indexes.CURRENT, seq, blob, payload):
             writes[key] = b""
@@ -187,11 +191,17 @@ class Transaction(NamespaceKeys):
     def set_verification(self, address: bytes, status: str) -> None:
         seq, record = self.require(address)
         if (status == RETRACTED) != (record.verification_status == RETRACTED):
-            record.retractions += (self.time_ms,)
+            record.retractions = (*record.retractions, self.time_ms)[-MAX_RETRACTIONS:]
         record.verification_status = status
         self._put_record(seq, record)
         self._list_lapse(seq, validity.entry_for(record, payload_of(record.blob)))
         self.note(Change(Kind.VERIFY, address, status.encode()))
+
+    def date_retractions(self, address: bytes, times_ms: Iterable[int]) -> None:
+        """For an imported grain. None lies ahead, so later ones keep the list in order."""
+        seq, record = self.require(address)
+        record.retractions = tuple(min(time_ms, self.time_ms) for time_ms in times_ms)
+        self._put_record(seq, record)
 
     def lift(self, address: bytes, notice: bytes) -> None:
         seq, record = self.require(address)

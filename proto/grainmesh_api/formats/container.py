@@ -194,7 +194,8 @@ def _write_manifest(written: NoteWriter, file: IO[bytes]) -> None:
     file.write(_map_header(len(written)))
     for address, notes, nameless in written:
         first = notes[0]
-        beyond_oms = nameless or len(notes) > 1 or first.forgotten
+        has_past = first.known_from is not None or first.retractions
+        beyond_oms = nameless or len(notes) > 1 or first.forgotten or has_past
         status = _Status(
             sb=first.sb,
             svt=first.svt,

@@ -27,7 +27,8 @@ MAX_LINE_BYTES = 16 * limits.MIB  # room for the largest grain with every byte e
 
 _READABLE = ("grain_type", "type", "fields")
 _STATUS = ("supersedes", "superseded_by", "system_valid_to", "verification_status")
-_KEYS = {*_READABLE, *_STATUS, "namespace", "vector", "hash", "blob_hex", "forgotten"}
+_PAST = ("known_from", "retractions")
+_KEYS = {*_READABLE, *_STATUS, *_PAST, "namespace", "vector", "hash", "blob_hex", "forgotten"}
 _ONE_A_LINE = "JSON Lines has one whole object on each line"
 
 _canonical = msgspec.msgpack.Encoder(order="sorted").encode
@@ -90,6 +91,7 @@ def _entry(place: str, line: dict[str, Any], asked: str | None) -> Entry:
     transfer = Transfer(draft, None if draft else line["hash"], forgotten, *map(line.get, _STATUS))
     # It stands in for the id that the whole file will give the line.
     transfer.lasting_id = b"\0" if draft and draft.stamp else None
+    transfer.known_from, transfer.retractions = map(line.get, _PAST)
     transfer.check()
     if draft:
         draft.vector = pack_vector(line.get("vector"))
@@ -149,7 +151,7 @@ def _line(namespace: str, transfer: Transfer) -> dict[str, Any]:
         line["hash"] = transfer.hash
     if transfer.forgotten:
         line["forgotten"] = True
-    for key in _STATUS:
+    for key in (*_STATUS, *_PAST):
         if (value := getattr(transfer, key)) is not None:
             line[key] = value
     if draft and draft.vector:

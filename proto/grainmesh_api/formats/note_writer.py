@@ -1,6 +1,7 @@
 """Gathers an export's notes on disk, since every superseded or forgotten grain has one."""
 
 import errno
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,15 +15,18 @@ from grainmesh_api.formats.notes import Note
 from grainmesh_api.payload import Payload
 
 _CREATE = """CREATE TABLE notes (
-    address, ns, forgotten DEFAULT 0, sb, svt, vstatus, nameless DEFAULT 0, UNIQUE (address, ns))"""
+    address, ns, forgotten DEFAULT 0, sb, svt, vstatus, known_from, retractions,
+    nameless DEFAULT 0, UNIQUE (address, ns))"""
 _NOTE_SUCCESSOR = """INSERT INTO notes (address, ns, sb) VALUES (?, ?, ?)
     ON CONFLICT (address, ns) DO UPDATE SET sb = coalesce(sb, excluded.sb)"""
-_NOTE_STATE = """INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?)
+_NOTE_STATE = """INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (address, ns) DO UPDATE SET
         forgotten = forgotten OR excluded.forgotten,
         sb = coalesce(excluded.sb, sb),
         svt = coalesce(excluded.svt, svt),
         vstatus = coalesce(excluded.vstatus, vstatus),
+        known_from = coalesce(excluded.known_from, known_from),
+        retractions = coalesce(excluded.retractions, retractions),
         nameless = nameless OR excluded.nameless"""
 _FIND_NAMELESS = "SELECT 1 FROM notes WHERE address = ? AND nameless"
 
@@ -48,9 +52,15 @@ class NoteWriter:
         nameless = payload is not None and codec.NAMESPACE not in payload
         written = nameless and self._run(_FIND_NAMELESS, (address,)).fetchone()
         successor, status = transfer.superseded_by, transfer.verification_status
-        if successor or status or transfer.forgotten or nameless:
+        noted = successor or status or transfer.forgotten or nameless or transfer.retractions
+        # A reader holds all notes in memory, so a grain without a history gets none for its time.
+        known_from = transfer.known_from if noted or transfer.supersedes else None
+        if transfer.draft and known_from == codec.created_ms(transfer.draft.blob, payload or {}):
+            known_from = None
+        if noted or known_from is not None:
+            turns = json.dumps(transfer.retractions) if transfer.retractions else None
             until = transfer.system_valid_to if successor else None
-            state = (transfer.forgotten, successor, until, status, nameless)
+            state = (transfer.forgotten, successor, until, status, known_from, turns, nameless)
             self._run(_NOTE_STATE, (address, namespace, *state))
         return None if written else payload
 
@@ -63,7 +73,10 @@ class NoteWriter:
         ordered = self._run("SELECT * FROM notes ORDER BY address, rowid")
         for address, of_address in groupby(ordered, itemgetter(0)):
             rows = list(of_address)
-            notes = [Note(ns, bool(forgotten), *state) for _, ns, forgotten, *state, _ in rows]
+            notes = [
+                Note(ns, bool(forgotten), sb, svt, status, since, turns and json.loads(turns))
+                for _, ns, forgotten, sb, svt, status, since, turns, _ in rows
+            ]
             yield Noted(address, notes, any(row[-1] for row in rows))
 
 

@@ -20,13 +20,18 @@ class Note(msgspec.Struct, omit_defaults=True):
     sb: str | None = None
     svt: int | None = None
     vstatus: str | None = None
+    known_from: int | None = None
+    retractions: list[int] | None = None
 
 
 Notes = dict[str, list[Note]]
 
 
 class NoteReader:
-    """Joins blobs with their notes. A namespace that is asked for beats that of a note."""
+    """Joins blobs with their notes. A namespace that is asked for beats that of a note.
+
+    Such a file comes from a store, which is taken to have known a grain from its `created_at`.
+    """
 
     def __init__(self, notes: Notes, asked: str | None) -> None:
         self._notes = notes
@@ -36,17 +41,18 @@ class NoteReader:
         try:
             own = codec.check_blob(blob, self._asked)
             address = codec.address_of(blob)
+            created_ms = codec.created_ms(blob, codec.payload_of(blob))
             notes = self._notes.pop(address, None)
             if notes is None:
                 namespace = own or self._asked or DEFAULT_NAMESPACE
-                return [Entry(place, namespace, Transfer(Draft(blob)))]
+                return [Entry(place, namespace, Transfer(Draft(blob), known_from=created_ms))]
             if forgets := [note for note in notes if note.forgotten]:
                 self._notes[address] = forgets
             return [
                 Entry(
                     place,
                     own or self._namespace(note) or DEFAULT_NAMESPACE,
-                    _transfer(Draft(blob), address, note),
+                    _transfer(Draft(blob), address, note, created_ms),
                 )
                 for note in [note for note in notes if not note.forgotten] or [Note()]
             ]
@@ -70,7 +76,11 @@ class NoteReader:
         return self._asked or (None if note.ns is None else check_namespace(note.ns))
 
 
-def _transfer(draft: Draft | None, address: str, note: Note) -> Transfer:
+def _transfer(
+    draft: Draft | None, address: str, note: Note, created_ms: int | None = None
+) -> Transfer:
     transfer = Transfer(draft, address, note.forgotten, None, note.sb, note.svt, note.vstatus)
+    transfer.known_from = created_ms if note.known_from is None else note.known_from
+    transfer.retractions = note.retractions
     transfer.check()
     return transfer

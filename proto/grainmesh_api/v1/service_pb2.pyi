@@ -1639,6 +1639,8 @@ class Transfer(_message.Message):
     SUPERSEDES_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     LASTING_ID_FIELD_NUMBER: _builtins.int
+    KNOWN_FROM_FIELD_NUMBER: _builtins.int
+    RETRACTIONS_FIELD_NUMBER: _builtins.int
     hash: _builtins.str
     """The grain's address, needed only without content."""
     forgotten: _builtins.bool
@@ -1649,6 +1651,8 @@ class Transfer(_message.Message):
     """Up to 32 bytes that stand for this grain for good. One without created_at needs it, so that
     importing it again does not make a second grain.
     """
+    known_from: _builtins.int
+    """When the store that it comes from first held the grain, for known_at. By default, now."""
     @_builtins.property
     def content(self) -> Global___NewGrain:
         """The grain. Without it, the rest is about the grain at `hash`."""
@@ -1656,6 +1660,10 @@ class Transfer(_message.Message):
     @_builtins.property
     def status(self) -> _grain_pb2.GrainStatus:
         """The grain's successor and verification status."""
+
+    @_builtins.property
+    def retractions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """When it was retracted or reinstated there. Both count only for a grain that is new here."""
 
     def __init__(
         self,
@@ -1666,12 +1674,16 @@ class Transfer(_message.Message):
         supersedes: _builtins.str = ...,
         status: _grain_pb2.GrainStatus | None = ...,
         lasting_id: _builtins.bytes = ...,
+        known_from: _builtins.int | None = ...,
+        retractions: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_known_from", b"_known_from", "content", b"content", "known_from", b"known_from", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "forgotten", b"forgotten", "hash", b"hash", "lasting_id", b"lasting_id", "status", b"status", "supersedes", b"supersedes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_known_from", b"_known_from", "content", b"content", "forgotten", b"forgotten", "hash", b"hash", "known_from", b"known_from", "lasting_id", b"lasting_id", "retractions", b"retractions", "status", b"status", "supersedes", b"supersedes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__known_from: _TypeAlias = _typing.Literal["known_from"]  # noqa: Y015
+    _WhichOneofArgType__known_from: _TypeAlias = _typing.Literal["_known_from", b"_known_from"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__known_from) -> _WhichOneofReturnType__known_from | None: ...
 
 Global___Transfer: _TypeAlias = Transfer  # noqa: Y015
 
