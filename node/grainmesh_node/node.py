@@ -86,7 +86,7 @@ class Node:
             if self._backlog:
                 stack.callback(self._backlog.close)
             embedding = (loaded, self._backlog) if loaded and self._backlog else None
-            self.uses = Uses(self.log, role.now_ms)
+            self.uses = Uses(self.log, database.room, role.now_ms)
             stack.callback(self.uses.close)
             self._reads = Reads(database, machine, self.log, self.views, embedding, self.uses)
             ticker = Ticker(database, machine, self.log, role)

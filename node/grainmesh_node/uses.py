@@ -10,6 +10,7 @@ from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_consensus.log import Log
 from grainmesh_node.routine import Routine
 from grainmesh_node.state import commands
+from grainmesh_node.storage.room import Room
 
 MAX_WAITING = 10_000
 
@@ -20,8 +21,9 @@ _SEQS_AN_ENTRY = 500  # so that a write behind it waits for milliseconds
 class Uses:
     """A use that finds no room, or no quorum, is dropped: the grain's next one takes its place."""
 
-    def __init__(self, log: Log, now_ms: Callable[[], int]) -> None:
+    def __init__(self, log: Log, room: Room, now_ms: Callable[[], int]) -> None:
         self._log = log
+        self._room = room
         self._now_ms = now_ms
         self._waiting: set[tuple[str, int]] = set()
         self._lock = threading.Lock()
@@ -50,6 +52,7 @@ class Uses:
                     entry.setdefault(namespace, []).append(seq)
                 now_ms = self._now_ms()
                 packed = [commands.pack(commands.Use(s), name, now_ms) for name, s in entry.items()]
+                self._room.check_growth()
                 self._log.append(packed)
 
     def close(self) -> None:

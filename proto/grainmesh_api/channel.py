@@ -10,9 +10,13 @@ from google.protobuf.message import Message
 from grainmesh_api import callers, limits, mirror, status
 from grainmesh_api.dialing import Dialer, Trust
 from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
-from grainmesh_api.v1 import cluster_pb2, service_pb2
+from grainmesh_api.v1 import backup_pb2, cluster_pb2, service_pb2
 
-PUBLIC_SERVICES = (service_pb2.DESCRIPTOR.services_by_name["MemoryService"], *mirror.SERVICES)
+PUBLIC_SERVICES = (
+    service_pb2.DESCRIPTOR.services_by_name["MemoryService"],
+    *mirror.SERVICES,
+    backup_pb2.DESCRIPTOR.services_by_name["BackupService"],
+)
 SERVICES = (*PUBLIC_SERVICES, cluster_pb2.DESCRIPTOR.services_by_name["ClusterService"])
 PUBLIC_METHODS = {method.name for service in PUBLIC_SERVICES for method in service.methods}
 _METHODS: dict[str, Any] = {method.name: method for s in SERVICES for method in s.methods}

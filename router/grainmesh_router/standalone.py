@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 from grainmesh_node.access import registry
 from grainmesh_node.access.gate import Gate
+from grainmesh_node.backup import sending
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.rpc.server import Beside, Server
@@ -38,7 +40,11 @@ def serve(
         stack.callback(node.close)
         if admin_token:
             registry.admit_first(node.catalog, admin_token)
-        server.start(NodeService(node).invoke, gate=Gate(node.catalog, admin_token))
+        server.start(
+            NodeService(node).invoke,
+            gate=Gate(node.catalog, admin_token),
+            read_backup=partial(sending.send, node),
+        )
         stack.callback(server.stop)  # again, so that calls drain before the node closes
         stack.callback(server.drain, drain_delay_s)
         yield server.address

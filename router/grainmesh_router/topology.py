@@ -1,7 +1,7 @@
 """Which cell a router sends a slot's calls to, and whether that cell is worth calling."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -15,6 +15,7 @@ from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.cell_client import Link
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS
+from grainmesh_router.backup import sources
 
 _PROBE_EVERY_S = 0.5
 _PROBE_TIMEOUT_S = 2.0
@@ -80,6 +81,9 @@ class Cluster:
             return client.invoke(method, request)
         finally:
             calls.remove(ticket)
+
+    def read_backup(self, request: bytes) -> Iterator[bytes]:
+        return sources.forward(self._cells, request)
 
     def _probe_all(self) -> None:
         catalog = self.catalog()

@@ -26,9 +26,13 @@ from grainmesh_node.storage.namespace import (
 )
 
 
-def pieces(snapshot: Snapshot, request: pb.ReadBackupRequest) -> Iterator[Piece]:
+def check_slots(request: pb.ReadBackupRequest) -> None:
     if not all(0 <= slot < SLOTS for slot in request.slots):
         raise InvalidArgument(f"must each be from 0 to {SLOTS - 1}", field="slots")
+
+
+def pieces(snapshot: Snapshot, request: pb.ReadBackupRequest) -> Iterator[Piece]:
+    check_slots(request)
     cell = cell_keys.cell(snapshot.get)
     if cell and request.slots and not cell.owned[request.slots[0]]:
         raise cell.not_owned(request.slots[0])
@@ -74,7 +78,7 @@ def _of_slot(
         last.grains += state.forgotten if tombstones_only else state.total
         for row in tombstones.rows(reader, state) if tombstones_only else _rows(reader):
             if row is None:
-                yield Piece()
+                yield Piece(still_reading=True)
                 continue
             page += row
             if (size_bytes := size_bytes + len(row[0]) + len(row[1])) >= pages.PAGE_BYTES:

@@ -18,6 +18,7 @@ from grainmesh_api.v1.service_pb2 import PurgeRequest, PurgeResponse
 from grainmesh_node.access import registry
 from grainmesh_node.access.cluster import SharedCatalog
 from grainmesh_node.access.keyring import Keyring
+from grainmesh_node.backup import sending
 from grainmesh_node.cell import checkpoints, mover, proposals
 from grainmesh_node.cell.duties import stored_catalog
 from grainmesh_node.cell.replica import Replica
@@ -88,6 +89,9 @@ class ReplicaService:
             yield from (piece.SerializeToString() for piece in checkpoints.send(node))
         finally:
             self._sending.release()
+
+    def read_backup(self, serialized: bytes) -> Iterator[bytes]:
+        return sending.send(self._replica.require_running().node, serialized)
 
     def _get_catalog(self, request: pb.GetCatalogRequest) -> Message:
         node = self._replica.require_running().node

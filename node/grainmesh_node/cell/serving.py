@@ -31,7 +31,13 @@ def serve_replica(
         stack.callback(replica.close)
         service = ReplicaService(replica)
         gate = Gate(service, config.admin_token, of_node=True)
-        server.start(service.invoke, service.read_checkpoint, gate=gate, serving=False)
+        server.start(
+            service.invoke,
+            service.read_checkpoint,
+            gate=gate,
+            read_backup=service.read_backup,
+            serving=False,
+        )
         stack.callback(server.stop)  # again, so that calls drain before the node closes
         health = Routine(
             "ready", 0.25, lambda: server.report(replica.status().state == SERVING and gate.ready)

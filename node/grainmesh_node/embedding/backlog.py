@@ -85,6 +85,7 @@ class Backlog:
                 applied = self._applied
                 if self._has_reached(namespace, mark):
                     return True
+                self._database.room.check_growth()  # or each recall would wait in vain
                 with self._changed:
                     if self._failure and self._rounds > first_round:
                         cause = f"vectors cannot be computed: {self._failure}"
@@ -140,6 +141,7 @@ class Backlog:
                 self._theirs.add(namespace)
 
     def _embed(self, namespace: str) -> None:
+        self._database.room.check_growth()
         with self._database.read(namespace) as snapshot:
             texts, upto_seq = self._pending_texts(NamespaceReader(snapshot, namespace))
         if not upto_seq:

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -95,6 +96,18 @@ class CellClient:
                 telling = min(failures, key=lambda error: error.reason != "ERR_NO_QUORUM")
                 raise self.unavailable(telling.cause)
             time.sleep(_PAUSE_S)
+
+    def stream(self, method: str, request: Message) -> Iterator[Any]:
+        """One attempt, since only the caller knows where to go on. The next tries another link."""
+        links = [link for link in self._by_preference(method) if not link.foreign]
+        if not links:
+            raise self.unavailable("its addresses are those of another cluster's nodes")
+        try:
+            yield from links[0].channel.stream(method, request)
+        except Error as error:
+            if _another_may_answer(method, error):
+                links[0].shunned_until = time.monotonic() + _SHUN_S
+            raise
 
     def unavailable(self, cause: str) -> Unavailable:
         return Unavailable(f"{self.label} is unavailable: {cause}", reason="ERR_CELL_DOWN")

@@ -119,6 +119,10 @@ def _no_checkpoints(_request: bytes) -> Iterator[bytes]:
     raise InvalidArgument("only a node of a cluster sends checkpoints")
 
 
+def _no_backups(_request: bytes) -> Iterator[bytes]:
+    raise InvalidArgument("this server sends no backups")
+
+
 class Server:
     """Binds at once, so that a busy port is found before the slow part of a start."""
 
@@ -154,12 +158,14 @@ class Server:
         read_checkpoint: Stream = _no_checkpoints,
         *,
         gate: Gate,
+        read_backup: Stream = _no_backups,
         serving: bool = True,
     ) -> None:
         calls, watchers = _Room(self._max_calls, "calls"), _Room(MAX_WATCHERS, "watchers")
         streams: dict[str, Stream] = {
             "Watch": lambda request: self._watch(invoke, request),
             "ReadCheckpoint": read_checkpoint,
+            "ReadBackup": read_backup,
         }
         for service in channel.SERVICES:
             handlers = {}

@@ -117,8 +117,10 @@ class TextIndex:
                 self._read_changes()
             if was_idle or self._tail_bytes > _COMMIT_AT_BYTES:
                 self._lock.notify_all()
-            while self._tail_bytes > _MAX_TAIL_BYTES and not self.failure:
-                self._lock.wait()
+            while self._tail_bytes > _MAX_TAIL_BYTES and not (
+                self.failure or self._database.room.is_spent
+            ):
+                self._lock.wait(_COMMIT_AFTER_S)
 
     def _read_changes(self, later: Sequence[Update] = ()) -> None:
         unread, self._unread = self._unread, []
@@ -174,7 +176,10 @@ class TextIndex:
                 seen = self._index
                 if self._lock.wait_for(self._is_urgent, _COMMIT_AFTER_S):
                     break
-            finished = self._closing and self._index == self.durable_index
+            # A commit that failed would end keyword search. The tail serves until there is room.
+            while (is_spent := self._database.room.is_spent) and not self._closing:
+                self._lock.wait(_COMMIT_AFTER_S)
+            finished = self._closing and (self._index == self.durable_index or is_spent)
             return not (finished or self.failure)
 
     def _is_urgent(self) -> bool:

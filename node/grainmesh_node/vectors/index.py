@@ -130,6 +130,8 @@ class VectorIndex:
                 self._wake.wait(max(save_at - time.monotonic(), 0))
             if self._closing.wait(_GATHER_S):
                 return
+            if self._database.room.is_spent:  # searches read what is owed from RocksDB
+                continue
             self._wake.clear()
             due_at = min(due_at, time.monotonic() + _MAX_LAG_S)
             try:
@@ -170,6 +172,7 @@ class VectorIndex:
         self._cache.clear()
         try:
             if self._mirror.lag or self._written_at > -math.inf:
+                self._database.room.check_floor()
                 self._catch_up()
         except Error as error:
             logger.warning("the vector index will catch up at the next start: %s", error)

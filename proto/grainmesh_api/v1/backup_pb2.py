@@ -26,7 +26,7 @@ from grainmesh_api.v1 import cluster_pb2 as grainmesh__api_dot_v1_dot_cluster__p
 from grainmesh_api.v1 import options_pb2 as grainmesh__api_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dgrainmesh_api/v1/backup.proto\x12\x0cgrainmesh.v1\x1a\x1egrainmesh_api/v1/cluster.proto\x1a\x1egrainmesh_api/v1/options.proto\";\n\x11ReadBackupRequest\x12\r\n\x05slots\x18\x01 \x03(\x05\x12\x17\n\x0ftombstones_only\x18\x02 \x01(\x08\"\x8a\x01\n\x12ReadBackupResponse\x12*\n\x06origin\x18\x01 \x01(\x0b\x32\x1a.grainmesh.v1.BackupOrigin\x12\x0c\n\x04page\x18\x02 \x01(\x0c\x12\x16\n\x0e\x66inished_slots\x18\x03 \x03(\x05\x12\x12\n\nnamespaces\x18\x04 \x01(\x03\x12\x0e\n\x06grains\x18\x05 \x01(\x03\"\xab\x01\n\x0c\x42\x61\x63kupOrigin\x12\x13\n\x0b\x64\x61ta_format\x18\x01 \x01(\x05\x12\x0f\n\x07\x66\x65\x61ture\x18\x02 \x01(\x05\x12\x0c\n\x04\x63\x65ll\x18\x03 \x01(\x05\x12\r\n\x05index\x18\x04 \x01(\x03\x12\x10\n\x08\x63lock_ms\x18\x05 \x01(\x03\x12\x0f\n\x07read_ms\x18\x06 \x01(\x03\x12\r\n\x05model\x18\x07 \x01(\x0c\x12&\n\x07\x63\x61talog\x18\x08 \x01(\x0b\x32\x15.grainmesh.v1.Catalog2q\n\rBackupService\x12`\n\nReadBackup\x12\x1f.grainmesh.v1.ReadBackupRequest\x1a .grainmesh.v1.ReadBackupResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dgrainmesh_api/v1/backup.proto\x12\x0cgrainmesh.v1\x1a\x1egrainmesh_api/v1/cluster.proto\x1a\x1egrainmesh_api/v1/options.proto\";\n\x11ReadBackupRequest\x12\r\n\x05slots\x18\x01 \x03(\x05\x12\x17\n\x0ftombstones_only\x18\x02 \x01(\x08\"\xa1\x01\n\x12ReadBackupResponse\x12*\n\x06origin\x18\x01 \x01(\x0b\x32\x1a.grainmesh.v1.BackupOrigin\x12\x0c\n\x04page\x18\x02 \x01(\x0c\x12\x16\n\x0e\x66inished_slots\x18\x03 \x03(\x05\x12\x12\n\nnamespaces\x18\x04 \x01(\x03\x12\x0e\n\x06grains\x18\x05 \x01(\x03\x12\x15\n\rstill_reading\x18\x06 \x01(\x08\"\xab\x01\n\x0c\x42\x61\x63kupOrigin\x12\x13\n\x0b\x64\x61ta_format\x18\x01 \x01(\x05\x12\x0f\n\x07\x66\x65\x61ture\x18\x02 \x01(\x05\x12\x0c\n\x04\x63\x65ll\x18\x03 \x01(\x05\x12\r\n\x05index\x18\x04 \x01(\x03\x12\x10\n\x08\x63lock_ms\x18\x05 \x01(\x03\x12\x0f\n\x07read_ms\x18\x06 \x01(\x03\x12\r\n\x05model\x18\x07 \x01(\x0c\x12&\n\x07\x63\x61talog\x18\x08 \x01(\x0b\x32\x15.grainmesh.v1.Catalog2q\n\rBackupService\x12`\n\nReadBackup\x12\x1f.grainmesh.v1.ReadBackupRequest\x1a .grainmesh.v1.ReadBackupResponse\"\r\x92\x84\x1c\t\n\x05\x61\x64min\x10\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,9 +38,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_READBACKUPREQUEST']._serialized_start=111
   _globals['_READBACKUPREQUEST']._serialized_end=170
   _globals['_READBACKUPRESPONSE']._serialized_start=173
-  _globals['_READBACKUPRESPONSE']._serialized_end=311
-  _globals['_BACKUPORIGIN']._serialized_start=314
-  _globals['_BACKUPORIGIN']._serialized_end=485
-  _globals['_BACKUPSERVICE']._serialized_start=487
-  _globals['_BACKUPSERVICE']._serialized_end=600
+  _globals['_READBACKUPRESPONSE']._serialized_end=334
+  _globals['_BACKUPORIGIN']._serialized_start=337
+  _globals['_BACKUPORIGIN']._serialized_end=508
+  _globals['_BACKUPSERVICE']._serialized_start=510
+  _globals['_BACKUPSERVICE']._serialized_end=623
 # @@protoc_insertion_point(module_scope)

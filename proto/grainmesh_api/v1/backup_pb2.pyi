@@ -49,7 +49,7 @@ Global___ReadBackupRequest: _TypeAlias = ReadBackupRequest  # noqa: Y015
 
 @_typing.final
 class ReadBackupResponse(_message.Message):
-    """A piece of a backup. One with nothing in it only shows that the work goes on."""
+    """A piece of a backup."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -58,12 +58,15 @@ class ReadBackupResponse(_message.Message):
     FINISHED_SLOTS_FIELD_NUMBER: _builtins.int
     NAMESPACES_FIELD_NUMBER: _builtins.int
     GRAINS_FIELD_NUMBER: _builtins.int
+    STILL_READING_FIELD_NUMBER: _builtins.int
     page: _builtins.bytes
     """Keys and their values by turns, as a MessagePack array in a zstd frame."""
     namespaces: _builtins.int
     """How many namespaces those slots have."""
     grains: _builtins.int
     """How many grains they have, or how many tombstones if only those are sent."""
+    still_reading: _builtins.bool
+    """Alone in a piece, which shows that a long search for tombstones goes on."""
     @_builtins.property
     def origin(self) -> Global___BackupOrigin:
         """In the first piece, and alone there."""
@@ -80,10 +83,11 @@ class ReadBackupResponse(_message.Message):
         finished_slots: _abc.Iterable[_builtins.int] | None = ...,
         namespaces: _builtins.int = ...,
         grains: _builtins.int = ...,
+        still_reading: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finished_slots", b"finished_slots", "grains", b"grains", "namespaces", b"namespaces", "origin", b"origin", "page", b"page"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finished_slots", b"finished_slots", "grains", b"grains", "namespaces", b"namespaces", "origin", b"origin", "page", b"page", "still_reading", b"still_reading"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -115,6 +116,21 @@ def seal(path: Path, manifest: Manifest, checksums: dict[str, str]) -> None:
     sync_folder(path.parent)
 
 
+def _read_manifest(path: Path) -> Manifest:
+    """The versions come first: a later format may differ in all else, and is not damaged."""
+    text = (path / MANIFEST).read_bytes()
+    versions = msgspec.json.decode(text, type=_Versioned)
+    check_versions(f"the backup in {path}", *msgspec.structs.astuple(versions))
+    return msgspec.json.decode(text, type=Manifest)
+
+
+def glance(path: Path) -> Summary | None:
+    """What a finished backup says of itself, unchecked, if this release can read that."""
+    with suppress(InvalidArgument, msgspec.DecodeError, FileNotFoundError):
+        return summary(path, _read_manifest(path)) if is_finished(path) else None
+    return None
+
+
 def is_finished(path: Path) -> bool:
     return (path / CHECKSUMS).is_file() and not (path / UNFINISHED).exists()
 
@@ -137,12 +153,7 @@ class Archive:
             raise self.damaged(f"{MANIFEST} cannot be read: {error}") from None
 
     def _open(self) -> None:
-        text = (self.path / MANIFEST).read_bytes()
-        # A later format may keep its checksums in another way, and must not be called damaged.
-        versions = msgspec.json.decode(text, type=_Versioned)
-        check_versions(f"the backup in {self.path}", *msgspec.structs.astuple(versions))
-        self.manifest = manifest = msgspec.json.decode(text, type=Manifest)
-        self.id = hashlib.sha256(text).hexdigest()
+        self.manifest = manifest = _read_manifest(self.path)
         lines = (self.path / CHECKSUMS).read_text(errors="replace")
         listed = {name: checksum for checksum, name in _CHECKSUM_LINE.findall(lines)}
         for name in (MANIFEST, *(part.file for part in manifest.parts)):
@@ -153,7 +164,7 @@ class Archive:
                     raise self.damaged(f"{name} does not match its checksum")
         if sorted(slot for part in manifest.parts for slot in part.slots) != list(range(SLOTS)):
             raise self.damaged("it does not have each slot once")
-        self.summary = summary(self.path, manifest)
+        self.id, self.summary = listed[MANIFEST], summary(self.path, manifest)
 
     def damaged(self, cause: str) -> Error:
         return InvalidArgument(

@@ -97,8 +97,8 @@ def next_in_series(root: Path, kind: Kind) -> Path:
 
 
 def prune(newest: Path, kind: Kind, keep: int) -> list[Path]:
-    """Keeps the backup just taken even if the clock has dated others after it."""
-    others = [p for p in _series(newest.parent, kind) if p != newest and archive.is_finished(p)]
+    """It spares the backup just taken, whatever its date, and those that it cannot read."""
+    others = [p for p in _series(newest.parent, kind) if p != newest and archive.glance(p)]
     doomed = others[: max(len(others) - (keep - 1), 0)]
     for path in doomed:
         _remove(path)

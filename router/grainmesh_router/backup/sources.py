@@ -1,14 +1,16 @@
-"""What a backup is read from: routers or a single server, or a data folder that is not open."""
+"""What a backup is read from: servers, a cluster's cells, or a data folder that is not open."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from grainmesh_api import messages
 from grainmesh_api.channel import Channel
-from grainmesh_api.errors import Error, InvalidArgument
+from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_api.v1.backup_pb2 import ReadBackupRequest
 from grainmesh_api.v1.backup_pb2 import ReadBackupResponse as Piece
 from grainmesh_node.backup import reading
+from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import cell_keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder
@@ -30,6 +32,31 @@ def of_servers(channels: Sequence[Channel]) -> Source:
             raise
 
     return read
+
+
+def of_cells(cells: Cells) -> Source:
+    """What a router does with the call."""
+
+    def read(request: ReadBackupRequest) -> Generator[Piece, None, None]:
+        reading.check_slots(request)
+        if not cells.catalog.version:
+            cells.find()
+        owner = cells.catalog.owners[request.slots[0]] if request.slots else 0
+        try:
+            yield from cells.client(owner).stream("ReadBackup", request)
+        except Unavailable as error:
+            if error.reason != "ERR_WRONG_CELL":
+                raise
+            cells.refresh()
+            cause = f"slot {request.slots[0]} is moving, and the move has not finished"
+            raise Unavailable(cause, reason="ERR_CELL_DOWN") from None
+
+    return read
+
+
+def forward(cells: Cells, serialized: bytes) -> Iterator[bytes]:
+    pieces = of_cells(cells)(messages.parse(ReadBackupRequest, serialized))
+    return (piece.SerializeToString() for piece in pieces)
 
 
 @contextmanager

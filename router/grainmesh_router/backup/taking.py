@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from pathlib import Path
 
-from grainmesh_api.errors import PASSING, Error, Unavailable
+from grainmesh_api.errors import PASSING, Error, InvalidArgument, Unavailable
 from grainmesh_api.slots import SLOTS
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1.backup_pb2 import BackupOrigin, ReadBackupRequest
@@ -24,30 +24,48 @@ from grainmesh_router.backup.archive import Kind, Manifest, Part, Summary
 from grainmesh_router.backup.sources import Source
 
 _CELLS_AT_ONCE = 4
-_FIRST_CONTACT_S = 3.0
+_FIRST_CONTACT_S = 5.0  # a store that has never answered is more likely stopped than electing
 _PATIENCE_S = 60.0
 _PAUSE_S = 0.1
 _SPARE_COPIES = 7
+
+
+Progress = Callable[[int, int], object]
+"""Gets the slots that are done, and their total."""
 
 
 def take(
     source: Source,
     path: Path,
     kind: Kind = "backup",
-    progress: Callable[[int, int], object] = lambda *_: None,
+    progress: Progress = lambda *_: None,
+    after: Summary | None = None,
 ) -> Summary:
-    """`progress` gets the slots that are done, and their total."""
+    """`after` is the backup before it in a series."""
     with places.claimed(path):
         taker = _Taker(source, path, kind, progress)
-        manifest = taker.run()
+        summary = archive.summary(path, manifest := taker.run())
+        # A namespace never vanishes, so this is a new store that may be waiting for that backup.
+        if after and after.namespaces and not summary.namespaces:
+            cause = f"the store is empty, and its backups would push out {after.path}"
+            raise InvalidArgument(
+                f"{cause}; restore that, or name another folder", reason="ERR_EMPTY"
+            )
         archive.seal(path, manifest, taker.checksums)
-    return archive.summary(path, manifest)
+    return summary
+
+
+def take_dated(
+    source: Source, root: Path, kind: Kind, keep: int, progress: Progress = lambda *_: None
+) -> tuple[Summary, list[Path]]:
+    """The new backup, and the old ones that were deleted once it was whole."""
+    path = places.next_in_series(root, kind)
+    summary = take(source, path, kind, progress, archive.glance(places.find(root, kind)))
+    return summary, places.prune(path, kind, keep)
 
 
 class _Taker:
-    def __init__(
-        self, source: Source, path: Path, kind: Kind, progress: Callable[[int, int], object]
-    ) -> None:
+    def __init__(self, source: Source, path: Path, kind: Kind, progress: Progress) -> None:
         self._source = source
         self._path = path
         self._kind: Kind = kind
@@ -89,12 +107,11 @@ class _Taker:
             if failure is None:
                 continue  # the rest have moved to another cell
             spare_copies -= failure.reason in OF_ONE_COPY
-            # A router waits a handover out, so this one is from a node that was named itself.
+            # Only a node that was named in place of a router says ERR_WRONG_CELL.
             passing = failure.reason in (*PASSING, *OF_ONE_COPY) and spare_copies >= 0
             if not passing or failure.reason == "ERR_WRONG_CELL":
                 raise failure
-            unheard = not self._origins and failure.reason == "ERR_UNREACHABLE"
-            if time.monotonic() > (began + _FIRST_CONTACT_S if unheard else give_up_at):
+            if time.monotonic() > (give_up_at if self._origins else began + _FIRST_CONTACT_S):
                 raise failure
             self._stopped.wait(_PAUSE_S)
 

@@ -78,6 +78,7 @@ class LocalCluster:
         self.trust = Trust.of(cluster_tls=options.cluster_tls)
         self._guard = Guard.for_clients(options.tls, token, self.trust)
         bound = self._guard.bound(Address(options.host, options.port))
+        layouts.check_formats(self.folder)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = run_lock(self.folder)
         try:

@@ -13,9 +13,10 @@ import msgspec
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_node.cell.config import ReplicaConfig
-from grainmesh_node.storage.folder import sync_folder
+from grainmesh_node.storage.folder import check_format, check_restored, sync_folder
 
 FILE = "cluster.json"
+FORMAT = 1
 HTTP_OFFSET = 3  # from a node's port to its HTTP port
 
 # Below the range from which the system numbers outgoing connections, so they stay free.
@@ -33,7 +34,11 @@ class CellLayout(msgspec.Struct):
     next_replica: int = 0  # a number is never given to a second replica
 
 
-class Layout(msgspec.Struct, forbid_unknown_fields=True):
+class _Versioned(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+
+
+class Layout(_Versioned, forbid_unknown_fields=True):
     cluster: str
     cells: dict[int, CellLayout]
     next_cell: int = 0
@@ -114,11 +119,24 @@ def new_layout(cells: int, replicas: int) -> Layout:
 
 def load(folder: Path) -> Layout:
     try:
-        return msgspec.json.decode((folder / FILE).read_bytes(), type=Layout)
+        text = (folder / FILE).read_bytes()
+        if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
+            cause = f"{folder / FILE} has format {found}, and this Grainmesh reads format {FORMAT}"
+            raise InvalidArgument(f"{cause}; upgrade Grainmesh", reason="ERR_VERSION")
+        return msgspec.json.decode(text, type=Layout)
     except FileNotFoundError:
         raise InvalidArgument(f"{folder} is not a cluster's folder: it has no {FILE}") from None
     except msgspec.DecodeError as error:
         raise InvalidArgument(f"{folder / FILE} cannot be read: {error}") from None
+
+
+def check_formats(folder: Path) -> None:
+    """Of a cluster's folder and its replicas', if it is one. It only reads."""
+    check_restored(folder)
+    if (folder / FILE).exists():
+        for number, cell in load(folder).cells.items():
+            for replica in cell.replicas:
+                check_format(replica_folder(folder, number, replica))
 
 
 def write_json(path: Path, value: object) -> None:

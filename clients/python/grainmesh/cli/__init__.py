@@ -63,6 +63,9 @@ SECTIONS = {
         "export": "grainmesh.cli.transfers:export",
         "reindex": "grainmesh.cli.reindex:reindex",
         "verify": "grainmesh.cli.verify:verify",
+        "backup": "grainmesh.cli.backup:backup",
+        "check-backup": "grainmesh.cli.backup:check_backup",
+        "restore": "grainmesh.cli.backup:restore",
     },
     "Access": {
         "token": "grainmesh.cli.access:token",
