@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 from threading import get_ident
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from grainmesh_api import calls, deadlines, fleet, governance, graph, primitive_calls
+from grainmesh_api import cal, calls, deadlines, fleet, governance, graph, primitive_calls
 from grainmesh_api.calls import Page
 from grainmesh_api.errors import Error
 from grainmesh_api.grain import Grain
@@ -27,6 +28,9 @@ from grainmesh_node.storage.namespace import NamespaceReader, latest_state
 from grainmesh_node.storage.records import NO_EMBEDDER
 from grainmesh_node.uses import Uses
 from grainmesh_node.views import Views
+
+if TYPE_CHECKING:
+    from grainmesh_node.cal.queries import Queries
 
 CHANGES_WAIT_S = 2.0
 
@@ -79,6 +83,7 @@ class Reads:
         self._views = views
         self._backlog = embedding[1] if embedding else None
         recaller = Recaller(database, machine, views.texts, views.vectors, embedding, uses)
+        self._recaller = recaller
         unweighed = Recaller(database, machine, views.texts, views.vectors, embedding)
         reasonings = ReasoningCache(database, unweighed, bool(embedding), uses)
         self._releasing = False
@@ -88,11 +93,19 @@ class Reads:
             **dict.fromkeys(_LISTINGS, self._list),
             calls.Get: self._get,
             calls.Recall: recaller.recall,
+            cal.Query: lambda call: self._queries.answer(call),
             primitive_calls.FindReasoning: reasonings.find,
             calls.Flush: self._flush,
             calls.Changes: self._await_changes,
             fleet.GetBallot: self._await_outcome,
         }
+
+    @cached_property
+    def _queries(self) -> "Queries":
+        """The parser is slow to load, and many programs never write CAL."""
+        from grainmesh_node.cal.queries import Queries
+
+        return Queries(self._database, self._recaller, bool(self._backlog), self._description)
 
     def answer(self, call: Any) -> Any:
         read = self._of_a_namespace.get(type(call))
@@ -132,6 +145,9 @@ class Reads:
         if isinstance(call, calls.ListNamespaces):
             with self._database.read() as snapshot:
                 return listings.list_namespaces(snapshot, call)
+        return self._description()
+
+    def _description(self) -> calls.Description:
         model = self._machine.model
         return calls.Description(*(model.source, model.dimensions) if model else (NO_EMBEDDER, 0))
 

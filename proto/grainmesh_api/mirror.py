@@ -9,9 +9,26 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from google.protobuf import message_factory
 
-from grainmesh_api import access, calls, fleet, governance, graph, messages, primitive_calls, typed
+from grainmesh_api import (
+    access,
+    cal,
+    calls,
+    fleet,
+    governance,
+    graph,
+    messages,
+    primitive_calls,
+    typed,
+)
 from grainmesh_api.arguments import own_hints
-from grainmesh_api.v1 import access_pb2, fleet_pb2, governance_pb2, graph_pb2, primitives_pb2
+from grainmesh_api.v1 import (
+    access_pb2,
+    cal_pb2,
+    fleet_pb2,
+    governance_pb2,
+    graph_pb2,
+    primitives_pb2,
+)
 from grainmesh_api.v1 import service_pb2 as pb
 
 
@@ -36,6 +53,7 @@ def _methods(module: Any, service: Any) -> dict[str, Mirrored]:
 
 _MODULES = {
     access_pb2.DESCRIPTOR.services_by_name["AccessService"]: access,
+    cal_pb2.DESCRIPTOR.services_by_name["CalService"]: cal,
     fleet_pb2.DESCRIPTOR.services_by_name["FleetService"]: fleet,
     governance_pb2.DESCRIPTOR.services_by_name["GovernanceService"]: governance,
     graph_pb2.DESCRIPTOR.services_by_name["GraphService"]: graph,

@@ -20,6 +20,7 @@ from grainmesh_api.errors import (
 
 if TYPE_CHECKING:
     from grainmesh import aio
+    from grainmesh.cal import Answer
     from grainmesh.client import Client, connect, open
     from grainmesh_api.access import NewToken, Quota, Token
     from grainmesh_api.calls import Change, Hit, Hits, Namespace
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SYSTEM_NAMESPACE",
     "ActionRecord",
+    "Answer",
     "Ballot",
     "CachedReasoning",
     "CarriedWrite",
@@ -70,6 +72,7 @@ _HOMES = {
         ("ActionRecord", "Ballot", "CarriedWrite", "Claim", "Task"), "grainmesh_api.fleet"
     ),
     **dict.fromkeys(("NewToken", "Quota", "Token"), "grainmesh_api.access"),
+    "Answer": "grainmesh.cal",
     "SYSTEM_NAMESPACE": "grainmesh_api.governance",
     "Grain": "grainmesh_api.grain",
     "Hint": "grainmesh_api.primitives",

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import access, client, fleet, governance, graph, operations
+from grainmesh import access, cal, client, fleet, governance, graph, operations
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
@@ -272,6 +272,7 @@ class Client(_Caller):
     get_many = _awaitable(operations.get_many)
     history = _awaitable(operations.history)
     recall = _awaitable(operations.recall)
+    query = _awaitable(cal.query)
     scan = _paged(operations.scan)
     watch = _paged(operations.watch)
     count = _awaitable(operations.count)

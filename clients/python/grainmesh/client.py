@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import access, fleet, governance, graph, operations
+from grainmesh import access, cal, fleet, governance, graph, operations
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh_api.arguments import check_identity
@@ -233,6 +233,7 @@ class Client(_Caller):
     get_many = _blocking(operations.get_many)
     history = _blocking(operations.history)
     recall = _blocking(operations.recall)
+    query = _blocking(cal.query)
     scan = _paged(operations.scan)
     watch = _paged(operations.watch)
     count = _blocking(operations.count)

@@ -26,7 +26,7 @@ from grainmesh_node.storage import indexes
 Test = Callable[[Grain], bool]
 
 # These are asked of the grain as it is stored, not of its payload.
-_ATTRIBUTES = (
+ATTRIBUTES = (
     "type",
     "primitive",
     "hash",
@@ -72,7 +72,7 @@ def _locate(
     """How to get the values; their declaration, unless free-form; and a common field's key."""
     if name == "tallied":
         return lambda g: [g.tallied], _FLAG, None
-    if name in _ATTRIBUTES:
+    if name in ATTRIBUTES:
         declared = STATUS.fields.get(name) or COMMON.fields["namespace"]  # the others are text
         return lambda g: [] if (v := getattr(g, name)) is None else [v], declared, None
     head, *below = name.split(".")
@@ -120,7 +120,7 @@ def _descend(field: Field, below: Sequence[str]) -> tuple[tuple[str, ...], Field
 
 
 def _unknown_field(name: str, kinds: list[GrainType]) -> InvalidArgument:
-    valid = [*_ATTRIBUTES, *dict.fromkeys(field for kind in kinds for field in kind.fields)]
+    valid = [*ATTRIBUTES, *dict.fromkeys(field for kind in kinds for field in kind.fields)]
     owner = (
         f"type {kinds[0].name} has no such field" if len(kinds) == 1 else "no type has this field"
     )

@@ -52,6 +52,17 @@ class Recaller:
         self._embedding = embedding
 
     def recall(self, call: calls.Recall) -> Hits:
+        hits = self.search(call)
+        if call.query or call.vector:
+            self.use(hits)
+        return hits
+
+    def use(self, hits: list[Hit]) -> None:
+        if self._uses:
+            self._uses.note(hits)
+
+    def search(self, call: calls.Recall) -> Hits:
+        """The hits, which do not yet count as used."""
         plan, namespace = plan_of(call.selection), call.namespace
         question = None
         if call.query or call.vector:
@@ -61,12 +72,8 @@ class Recaller:
             if vector or call.query:
                 question = question_of(call, vector, self._database.now_ms())
         if not call.namespaces:
-            hits = self._in_namespace(namespace, plan, question, call)
-        else:
-            hits = self._across(plan, question, call)
-        if question and self._uses:
-            self._uses.note(hits)
-        return hits
+            return self._in_namespace(namespace, plan, question, call)
+        return self._across(plan, question, call)
 
     def _across(self, plan: Plan, question: Question | None, call: calls.Recall) -> Hits:
         hits = Hits()

@@ -1,0 +1,1 @@
+"""CAL, the query language of OMS: parsed, compiled to the plans of recall, and run."""

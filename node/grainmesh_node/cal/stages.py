@@ -1,0 +1,236 @@
+"""Compiles the stages, the options and the format that follow a RECALL."""
+
+from operator import itemgetter
+
+from grainmesh_api import limits
+from grainmesh_api.schema import GrainType
+from grainmesh_node.cal import fields
+from grainmesh_node.cal.fields import Column
+from grainmesh_node.cal.formats import FORMATS
+from grainmesh_node.cal.program import (
+    Count,
+    Dedup,
+    Extract,
+    Pipeline,
+    Projection,
+    Slice,
+    Sort,
+    Style,
+    Tally,
+)
+from grainmesh_node.cal.scope import Scope
+from grainmesh_node.cal.syntax import UNSUPPORTED, Mistake, Node, at_most, one_of, quoted
+
+MAX_STAGES = 8
+MAX_COLUMNS = 32
+MAX_OFFSET = 100_000
+
+STAGES = (
+    *("select", "order_by", "limit", "offset", "recent", "first", "count"),
+    *("subjects", "objects", "hashes", "group_by", "project"),
+)
+OPTIONS = {
+    **dict.fromkeys(("superseded", "expired", "retracted"), "recall"),
+    **dict.fromkeys(("score_breakdown", "explanation", "x_mode"), "recall"),
+    "contradiction_detection": "grains",
+    **dict.fromkeys(("dedup", "consistency", "progressive_disclosure", "iso_timestamps"), "any"),
+}
+"""Each option of WITH, and what it can be given to."""
+
+UNSUPPORTED_OPTIONS = {
+    "provenance": "Hits are whole grains: read their derived_from and provenance_chain.",
+    "summarize": "The store runs no language model. Use progressive_disclosure(summary).",
+    "diversity": "Use dedup(field).",
+    "locale": "Text sorts by code point.",
+    "cache": "Leave it out: answers are kept for as long as they are right.",
+}
+_TAKE_A_WORD = ("x_mode", "dedup", "consistency", "progressive_disclosure")
+_PRESETS = {"structured": "sml", "readable": "markdown", "compact": "text", "data": "json"}
+_LEVELS = {"summary": "summary", "headlines": "standard", "standard": "standard", "full": "full"}
+_EXTRACTED = {"subjects": "subject", "objects": "object", "hashes": "hash"}
+_NEWEST_FIRST = Sort([(fields.column_named("time"), True)])
+
+
+def options_of(scope: Scope, clauses: list[Node]) -> dict[str, Node]:
+    """The options of every WITH, each as its argument, or as its own name if it has none."""
+    options: dict[str, Node] = {}
+    for option in (part for clause in clauses if clause.kind == "with" for part in clause.parts):
+        name, *arguments = option.parts
+        if name.word in UNSUPPORTED_OPTIONS or (name.word[:2] == "x_" and name.word != "x_mode"):
+            advice = UNSUPPORTED_OPTIONS.get(name.word, "The one extension is x_mode.")
+            raise Mistake(name, UNSUPPORTED, f"WITH {name.word[:40]} is not supported", advice)
+        one_of(name, "option", OPTIONS)
+        if name.word in options:
+            raise Mistake(name, "CAL-E060", f"{name.word} is given twice", "Keep one.")
+        options[name.word] = _argument(scope, name, arguments)
+    if level := options.get("consistency"):
+        _check_consistency(scope, level)
+    return options
+
+
+def _argument(scope: Scope, name: Node, arguments: list[Node]) -> Node:
+    takes = name.word in _TAKE_A_WORD
+    if not arguments and (not takes or name.word == "progressive_disclosure"):
+        return name
+    if takes and len(arguments) == 1:
+        given = arguments[0]
+        if given.kind != "option":
+            return given._replace(text=scope.text(given, name.word, 256))
+        if len(given.parts) == 1:
+            return given.parts[0]
+        if given.parts[0].word == "bounded":
+            cause = "bounded consistency is not supported"
+            raise Mistake(given, UNSUPPORTED, cause, "Leave it out, to read the latest state.")
+    cause = f"{name.word} takes {'one word' if takes else 'nothing'} in brackets"
+    raise Mistake(name, "CAL-E002", cause, f"Write {name.word}{'(…)' if takes else ''}.")
+
+
+def _check_consistency(scope: Scope, level: Node) -> None:
+    """The read barrier has been passed, or skipped, before the query is parsed."""
+    local = one_of(level, "consistency", ("linearizable", "eventual")) == "eventual"
+    if local != scope.call.local:
+        cause = "changing the consistency within a query is not supported"
+        advice = f'Set the consistency of the call to "{"local" if local else "linearizable"}".'
+        raise Mistake(level, UNSUPPORTED, cause, advice)
+
+
+def refuse_options(options: dict[str, Node], *allowed: str) -> None:
+    for name, at in options.items():
+        if OPTIONS[name] not in allowed:
+            cause = f"{name} is an option of a single RECALL"
+            raise Mistake(at, "CAL-E021", cause, "Move it into the RECALL that needs it.")
+
+
+def style_of(chosen: Node | None, options: dict[str, Node]) -> Style:
+    style = Style(iso_times="iso_timestamps" in options)
+    if chosen:
+        name = one_of(chosen.parts[0], "format", [*FORMATS, *_PRESETS])
+        style.format = _PRESETS.get(name, name)
+    if level := options.get("progressive_disclosure"):
+        fitting = level.word == "progressive_disclosure"
+        style.level = "fitting" if fitting else _LEVELS[one_of(level, "level", _LEVELS)]
+    return style
+
+
+class Stages:
+    """Adds to a pipeline from left to right, keeping track of what its rows have become."""
+
+    def __init__(self, scope: Scope, pipeline: Pipeline, kind: GrainType | None) -> None:
+        self._scope, self._pipeline, self._kind = scope, pipeline, kind
+        self._columns: list[Column] = []  # of rows that are no longer grains
+
+    def add_all(self, clauses: list[Node], options: dict[str, Node], is_result: bool) -> None:
+        pipeline = self._pipeline
+        stages = [clause for clause in clauses if clause.kind in STAGES]
+        at_most(stages, MAX_STAGES, "stages")
+        _order_recent(stages)
+        if dedup := options.get("dedup"):
+            pipeline.stages.append(Dedup(fields.column(dedup, self._kind)))
+        for position, stage in enumerate(stages):
+            self._add(stage, stages[position - 1].kind if position else "")
+        if dedup and pipeline.stages[1:2] and type(pipeline.stages[1]) is Sort:
+            pipeline.stages[:2] = pipeline.stages[1::-1]  # the first in that order is the one kept
+
+        chosen = next((clause for clause in clauses if clause.kind == "format"), None)
+        styled = chosen or options.get("progressive_disclosure") or options.get("iso_timestamps")
+        if styled and not is_result:
+            cause = "a format for one part of a query is not supported"
+            raise Mistake(styled, UNSUPPORTED, cause, "Move it to the end of the statement.")
+        detection = options.get("contradiction_detection")
+        shaping = [stage for stage in stages if stage.kind in ("select", "project")]
+        needs_grains = [at for at in (*shaping, styled, detection) if at]
+        if needs_grains and pipeline.rows != "grains":
+            cause = f"this needs grains, and the result is {_described(pipeline)}"
+            raise Mistake(needs_grains[0], "CAL-E021", cause, "Leave it out.")
+        if pipeline.selected and (styled or shaping[1:] or not is_result):
+            cause = "SELECT makes the rows of a result, which have no format and no further use"
+            advice = "Choose what a format shows with PROJECT content(…), attr(…)."
+            raise Mistake(shaping[0], "CAL-E021", cause, advice)
+        pipeline.detects_contradictions |= bool(detection)
+        if is_result and (styled or pipeline.projection):
+            pipeline.style = style_of(chosen, options)
+
+    def _add(self, at: Node, previous: str) -> None:
+        pipeline, stages = self._pipeline, self._pipeline.stages
+        takes_any = at.kind in ("order_by", "limit", "offset", "first", "count")
+        if pipeline.rows == "count" or not (takes_any or pipeline.rows == "grains"):
+            cause = f"{at.keyword} cannot follow a stage that gives {_described(pipeline)}"
+            raise Mistake(at, "CAL-E021", cause, "Move it to the left, or leave it out.")
+        match at.kind:
+            case "limit" | "first" | "recent":
+                if at.kind == "recent":
+                    stages.append(_NEWEST_FIRST)
+                count = self._number(at, 1, limits.MAX_PAGE_RESULTS) if at.parts else 1
+                stages.append(Slice(0, count))
+            case "offset":
+                # LIMIT 10 OFFSET 20 is the third page, as in SQL.
+                place = len(stages) - (previous in ("limit", "recent"))
+                stages.insert(place, Slice(self._number(at, 0, MAX_OFFSET), None))
+            case "order_by":
+                if previous == "order_by":
+                    advice = "Write one ORDER BY, with commas between its fields."
+                    raise Mistake(at, "CAL-E060", "ORDER BY is given twice", advice)
+                at_most(at.parts, MAX_COLUMNS, "fields")
+                keys = [(self._column(key.parts[0]), bool(key.find("DESC"))) for key in at.parts]
+                stages.append(Sort(keys))
+            case "count" if pipeline.rows != "groups":
+                stages.append(Count())
+                pipeline.rows = "count"
+            case "subjects" | "objects" | "hashes":
+                stages.append(Extract(fields.column_named(name := _EXTRACTED[at.kind])))
+                pipeline.rows, self._columns = "values", [Column(name, name, lambda value: value)]
+            case "group_by":
+                stages.append(Tally(column := self._column(at.parts[0])))
+                pipeline.rows = "groups"
+                self._columns = [Column(n, n, itemgetter(n)) for n in (column.name, "count")]
+            case "select":
+                pipeline.selected = self._all_columns(at.parts)
+            case "project":
+                self._project(at)
+
+    def _number(self, at: Node, low: int, high: int) -> int:
+        return self._scope.whole_number(at.parts[0], at.keyword, low, high)
+
+    def _column(self, at: Node) -> Column:
+        if not self._columns:
+            return fields.column(at, self._kind)
+        for column in self._columns:
+            if column.name == fields.name_of(at):
+                return column
+        names = " or ".join(column.name for column in self._columns)
+        cause = f"the rows no longer have {quoted(at.text)}"
+        raise Mistake(at, "CAL-E021", cause, f"Order by {names}, or move ORDER BY to the left.")
+
+    def _all_columns(self, names: tuple[Node, ...]) -> list[Column]:
+        at_most(names, MAX_COLUMNS, "fields")
+        return [*{column.name: column for column in map(self._column, names)}.values()]
+
+    def _project(self, at: Node) -> None:
+        projection = self._pipeline.projection = self._pipeline.projection or Projection()
+        for part, *names in (projected.parts for projected in at.parts):
+            is_content = one_of(part, "projection", ("content", "attr")) == "content"
+            chosen = projection.content if is_content else projection.attributes
+            if chosen:
+                raise Mistake(part, "CAL-E060", f"{part.word} is given twice", "Join the two.")
+            chosen += self._all_columns(tuple(names))
+            for name in () if is_content else names:
+                if fields.name_of(name) in ("content", "type"):
+                    cause = f"an element has its own {name.word}, so no attribute has that name"
+                    raise Mistake(name, "CAL-E021", cause, "Move it into content(…).")
+
+
+def _described(pipeline: Pipeline) -> str:
+    return "a count" if pipeline.rows == "count" else pipeline.rows
+
+
+def _order_recent(stages: list[Node]) -> None:
+    """RECENT is a clause, so it comes first wherever it is written."""
+    recent = next((stage for stage in stages if stage.kind == "recent"), None)
+    if recent is None:
+        return
+    for stage in stages:
+        if stage.kind in ("limit", "order_by", "recent") and stage is not recent:
+            cause = f"RECENT already orders and limits, so {stage.keyword} is ambiguous"
+            advice = "In place of RECENT n, write ORDER BY time DESC | LIMIT n."
+            raise Mistake(stage, "CAL-E060", cause, advice)
+    stages.sort(key=lambda stage: stage is not recent)
