@@ -150,3 +150,15 @@ def primitives(
     from grainmesh_bench.trials import Plan
 
     show(suite.run(Plan(rounds, small, small * factor, seed), scratch), as_json)
+
+
+@bench.command()
+@click.option("--calls", type=click.IntRange(100), default=20_000, show_default=True)
+@click.option("--tokens", type=click.IntRange(10, 10_000), default=10_000, show_default=True)
+@json_option
+def access(calls: int, tokens: int, as_json: bool) -> None:
+    """Time the check of a call's token and quotas."""
+    from grainmesh_bench import access as suite
+    from grainmesh_bench.scale.figures import show
+
+    show(suite.run(calls, tokens), as_json)

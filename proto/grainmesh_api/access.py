@@ -19,6 +19,7 @@ VERBS: tuple[Verb, ...] = get_args(Verb)
 
 DAY_MS = 24 * 60 * 60 * 1000
 DEFAULT_TTL_MS = 90 * DAY_MS
+MAX_TTL_MS = 3653 * DAY_MS
 
 _DID = re.compile(r"did:[a-z0-9]+:[!-~]+")
 _ID = re.compile(r"[0-9a-f]{16}")
@@ -111,7 +112,7 @@ class CreateToken(AccessCall[NewToken]):
     verbs: list[Verb]
     namespaces: list[Annotated[str, _name]]
     prefixes: list[Annotated[str, _prefix]]
-    ttl_ms: Annotated[int, between(1, 3653 * DAY_MS)] | None
+    ttl_ms: Annotated[int, between(1, MAX_TTL_MS)] | None
     quota: Quota | None
     note: Annotated[str, text_of(limits.MAX_NAME_BYTES, required=False)]
     seed: bytes

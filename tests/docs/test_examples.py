@@ -18,6 +18,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         "docs/sdk.md",
         "docs/recall.md",
         "docs/api.md",
+        "docs/access.md",
         "docs/fleet.md",
         "docs/governance.md",
     ],

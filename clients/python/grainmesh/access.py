@@ -29,6 +29,8 @@ def create_token(
 ) -> Steps[NewToken]:
     """Makes a token for a DID. Its `secret` cannot be read again. It lasts 90 days by default."""
     ttl_ms = None if ttl is None else math.ceil(seconds_of(ttl, "ttl") * 1000)
+    if ttl_ms is not None and not 0 < ttl_ms <= access.MAX_TTL_MS:
+        raise InvalidArgument("must be above 0 and at most ten years", field="ttl")
     reach = _listed(namespaces), _prefixes(_listed(prefixes), all_namespaces, "prefixes")
     seed = os.urandom(SEED_BYTES)
     call = access.CreateToken(principal, _listed(verbs), *reach, ttl_ms, quota, note, seed)

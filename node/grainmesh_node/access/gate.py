@@ -33,7 +33,7 @@ _CHANGING = frozenset({*channel.WRITES, "RevokeToken"})
 _MERGEABLE = merging.WRITES | merging.READS
 _MAX_STRANGERS = 16
 _MAX_REMEMBERED = 4096
-_CATCH_UP_S = 1.0
+_CATCH_UP_S = 3.0  # enough to give up on cell 0 and ask another
 _PACE_S = 0.25
 
 
@@ -157,12 +157,12 @@ class Gate:
             ring = self._keyring()
             if caller := ring.caller(digest):
                 return caller
-            if digest == self._awaited and not ring.has_revoked(digest):
+            awaited = digest == self._awaited and digest not in ring.access.from_files
+            if awaited or not is_current:
                 raise _not_ready()
-            if is_current:
-                if len(self._unknown) >= _MAX_REMEMBERED:
-                    self._unknown.clear()
-                self._unknown.add(digest)
+            if len(self._unknown) >= _MAX_REMEMBERED:
+                self._unknown.clear()
+            self._unknown.add(digest)
         if ring.has_revoked(digest):
             raise token_revoked()
         raise Unauthenticated("the token is not one of this store's", reason="ERR_TOKEN_UNKNOWN")

@@ -13,7 +13,6 @@ _NEVER_TOO_LARGE = (
     calls.Forget,
     governance.ForgetSubject,
     governance.DropNamespace,
-    governance.WithdrawConsent,
     governance.LiftHold,
 )
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec.structs import replace
+
 from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.errors import Denied
 from grainmesh_api.payload import Payload
@@ -80,6 +82,10 @@ def check_neighbours(txn: Transaction, old: bytes | None, new: bytes) -> None:
 def _lineage_basis(grain: Held) -> bytes | None:
     policy = policies.own(grain)
     return grain.record.basis if policy and policy.cascades and policy.reaches("lineage") else None
+
+
+def waive_quota(txn: Transaction) -> None:
+    txn.grant = txn.grant and replace(txn.grant, max_grains=0, max_stored_bytes=0)
 
 
 def size_of(state: NamespaceState) -> tuple[int, int]:

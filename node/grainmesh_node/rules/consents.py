@@ -8,7 +8,7 @@ from grainmesh_api.calls import Selection
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition
 from grainmesh_node.query.plan import Plan
-from grainmesh_node.rules import fields, links, policies, protection, standings, versions
+from grainmesh_node.rules import authority, fields, links, policies, protection, standings, versions
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import timers
 from grainmesh_node.state.transaction import Transaction
@@ -28,6 +28,8 @@ def withdraw(txn: Transaction, call: governance.WithdrawConsent) -> str:
     latest = links.latest(txn, named.address)
     if latest and latest.code == fields.CONSENT and not standings.is_withdrawal(latest):
         named = latest  # an older version may be forgotten, and the withdrawal would name nothing
+    if not standings.is_withdrawn(txn, named.address):
+        authority.waive_quota(txn)
     grant = named.payload
     withdrawal = {
         "subject_did": fields.text(grant, "subject_did"),

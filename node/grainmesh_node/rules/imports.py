@@ -51,6 +51,11 @@ def forget_absent(txn: Transaction, address: bytes, cause: bytes | None = None) 
             timers.start(txn, txn.time_ms, timers.Kind.CASCADE, address)
 
 
+def _bare(transfer: Transfer) -> Transfer:
+    """Without any of its past, as an add would bring it."""
+    return Transfer(transfer.draft, transfer.hash, lasting_id=transfer.lasting_id)
+
+
 class _Importer:
     def __init__(self, txn: Transaction) -> None:
         self._txn = txn
@@ -62,7 +67,7 @@ class _Importer:
         txn = self._txn
         if transfer.forgotten:
             authority.need_erase(txn, "importing a forgotten grain")
-        elif transfer.supersedes or transfer.superseded_by or transfer.verification_status:
+        elif txn.grant and transfer != _bare(transfer):
             authority.need_import(txn, "importing a grain's history")
         if transfer.draft:
             address = self._grain(transfer.draft, transfer.lasting_id, transfer.known_from)
