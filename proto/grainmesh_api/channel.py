@@ -60,6 +60,9 @@ class Channel:
             for name, path in PATHS.items()
         }
 
+    def _headers(self) -> Metadata:
+        return (self._metadata or callers.forwarded()) if self._dialer.may_carry_tokens else None
+
     def _failure(self, cause: grpc.RpcError) -> Error:
         error = status.from_rpc_error(cause, self.address)
         if error.reason in UNCONNECTED and self._dialer.has_news():
@@ -68,7 +71,7 @@ class Channel:
 
     def invoke(self, method: str, request: bytes, timeout_s: float) -> bytes:
         try:
-            return self._unary[method](request, timeout_s, self._metadata or callers.forwarded())
+            return self._unary[method](request, timeout_s, self._headers())
         except grpc.RpcError as error:
             raise self._failure(error) from None
         except ValueError:  # what gRPC raises on a closed channel
@@ -81,7 +84,7 @@ class Channel:
 
     def stream(self, method: str, request: Message) -> Iterator[Any]:
         call: Any = self._channel.unary_stream(PATHS[method])
-        replies = call(request.SerializeToString(), metadata=self._metadata or callers.forwarded())
+        replies = call(request.SerializeToString(), metadata=self._headers())
         try:
             for reply in replies:
                 yield reply_of(method, reply)

@@ -83,8 +83,10 @@ class Dialer:
         name: str = "",
     ) -> None:
         """`name` is what the server's certificate must be for, if not the address's host."""
-        if trust is None and has_token and not is_loopback(Address.parse(address).host):
+        is_local = is_loopback(Address.parse(address).host)
+        if trust is None and has_token and not is_local:
             trust = Trust()  # a token never crosses a network in clear
+        self.may_carry_tokens = is_local or trust is not None
         self.opened: list[Any] = []
         self._target = f"dns:///{address}"
         self._options = list(options)

@@ -9,12 +9,13 @@ import pytest
 import grainmesh
 from grainmesh_api.channel import Channel
 from grainmesh_api.v1.service_pb2 import DescribeRequest
+from grainmesh_node.access.gate import Gate
 from grainmesh_node.rpc.server import Server
 from grainmesh_router.local import layout as layouts
 from grainmesh_router.local.processes import Key, Processes, replica_arguments
 from tests.support.cluster_load import note
 from tests.support.hosted_cluster import succeeds
-from tests.support.nodes import wait_until
+from tests.support.nodes import opened, wait_until
 from tests.support.processes import finish, run_here, start
 from tests.support.telemetry import get, url_of
 
@@ -75,7 +76,7 @@ def test_a_node_and_a_router_serve_through_theirs(tmp_path, started):
         members.stop(list(members.children))
 
 
-def test_a_call_in_progress_is_answered_after_new_ones_are_refused():
+def test_a_call_in_progress_is_answered_after_new_ones_are_refused(tmp_path):
     entered, may_end, server = threading.Event(), threading.Event(), Server("127.0.0.1", 0)
 
     def invoke(_method, _request):
@@ -88,8 +89,8 @@ def test_a_call_in_progress_is_answered_after_new_ones_are_refused():
         with closing(Channel(server.address)) as channel:
             return channel.ask("Describe", DescribeRequest(), 60)
 
-    server.start(invoke)
-    with ThreadPoolExecutor(2) as threads:
+    with opened(tmp_path) as (_, node), ThreadPoolExecutor(2) as threads:
+        server.start(invoke, gate=Gate(node.catalog, None))
         slow = threads.submit(ask)
         entered.wait(60)
         server.drain(0.05)

@@ -5,6 +5,7 @@ import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 
 import grpc
@@ -12,9 +13,12 @@ import pytest
 
 import grainmesh
 from grainmesh import aio
+from grainmesh_api import callers, dialing
 from grainmesh_api.addresses import Address
 from grainmesh_api.certificates import AS_CLIENT, AS_SERVER
+from grainmesh_api.channel import Channel
 from grainmesh_api.tls import TlsFolder
+from grainmesh_api.v1.service_pb2 import DescribeRequest
 from grainmesh_router.init import folder as files
 from grainmesh_router.init.authority import Pair
 from grainmesh_router.standalone import serve
@@ -128,6 +132,19 @@ def test_a_token_goes_in_clear_only_to_loopback(monkeypatch, count, host, opener
     with pytest.raises((Opened, asyncio.CancelledError)):
         count(f"{host}:7410", token="secret")
     assert opened == [opener]
+
+
+def test_a_router_passes_no_token_on_in_clear(tmp_path, secrets, monkeypatch):
+    def forward(address):
+        callers.presented.set(callers.Credentials(secrets.token))
+        with closing(Channel(address)) as channel:
+            return channel.ask("Describe", DescribeRequest(), 30)
+
+    with served(tmp_path, admin_token=secrets.token) as address:
+        assert copy_context().run(forward, address) is not None
+        monkeypatch.setattr(dialing, "is_loopback", lambda _: False)
+        with pytest.raises(grainmesh.Unauthenticated, match="needs a token"):
+            copy_context().run(forward, address)
 
 
 def rewrite(name, change):

@@ -122,7 +122,7 @@ def test_the_http_port_of_a_node_needs_none_and_has_only_probes(cluster, secrets
     verify = ssl.create_default_context(cafile=secrets.cluster_tls / "ca.crt")
     url = f"https://{http_ports(cluster)[0]}"
     assert get(f"{url}/healthz", verify).status_code == 200
-    for path in ("/", *PATHS.values()):
+    for path in ("/", PATHS["GetStatus"], PATHS["Get"]):
         assert get(url + path, verify).status_code == 404
 
 

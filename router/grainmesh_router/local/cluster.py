@@ -1,10 +1,11 @@
 """Runs the cluster that a folder's layout describes, and follows changes to that layout."""
 
-import socket
+import ssl
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Self
 
@@ -198,13 +199,10 @@ class LocalCluster:
         return True
 
     def _router_serves(self) -> bool:
-        at = str(Address.parse(self.address).on_this_host())
+        at = Address.parse(self.address).on_this_host()
         if self._guard.tls:
-            # We may lack its CA. The nodes serve, so a router that listens can answer.
-            with suppress(OSError), socket.create_connection(Address.parse(at), 2):
-                return True
-            return False
-        with grpc.insecure_channel(at, channel.OPTIONS) as to_router, suppress(grpc.RpcError):
+            return _is_ready(Address(at.host, self._http_port))
+        with grpc.insecure_channel(str(at), channel.OPTIONS) as to_router, suppress(grpc.RpcError):
             reply = health_pb2_grpc.HealthStub(to_router).Check(health_pb2.HealthCheckRequest(), 2)
             return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
         return False
@@ -268,6 +266,19 @@ class LocalCluster:
             with suppress(Unavailable):
                 self.cells.refresh()
                 self._mark_founded()
+
+
+def _is_ready(http: Address) -> bool:
+    """We may lack the CA of our own router. Nothing secret is sent, so it is not verified."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with (
+        closing(HTTPSConnection(*http, timeout=5, context=context)) as connection,
+        suppress(OSError, HTTPException),
+    ):
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
+    return False
 
 
 def _flags(**values: object) -> list[str]:
