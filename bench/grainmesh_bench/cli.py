@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from grainmesh_bench.graph.commands import graph
 from grainmesh_bench.load import commands as load
 from grainmesh_bench.options import json_option, scratch_option, seed_option
 from grainmesh_bench.peers import commands as peers
@@ -14,7 +15,7 @@ from grainmesh_bench.vectors import vectors
 
 
 @click.group(
-    commands=[*load.COMMANDS, *peers.COMMANDS, *quality.COMMANDS, *scale.COMMANDS, vectors]
+    commands=[*load.COMMANDS, *peers.COMMANDS, *quality.COMMANDS, *scale.COMMANDS, graph, vectors]
 )
 def bench() -> None:
     """Measure Grainmesh."""
