@@ -1,7 +1,5 @@
 """Joins the keyword ranking and the vector ranking into one."""
 
-from operator import itemgetter
-
 from grainmesh_node.query.scoring import Ranking, Relevance
 
 KEYWORD_WEIGHT, VECTOR_WEIGHT = 0.5, 0.5
@@ -14,16 +12,6 @@ class Matches:
     ranking lacks can score no more than that ranking's floor.
     """
 
-    __slots__ = (
-        "bm25",
-        "complete",
-        "cosine_floor",
-        "cosines",
-        "keyword_floor",
-        "rarities",
-        "scale",
-    )
-
     def __init__(
         self, keyword: Ranking, rarities: dict[str, float], vector: Ranking, depth: int
     ) -> None:
@@ -32,14 +20,19 @@ class Matches:
         self.keyword_floor = keyword[-1][1] if len(keyword) >= depth else 0.0
         self.cosine_floor = vector[-1][1] if len(vector) >= depth else 0.0
         self.complete = len(keyword) < depth and len(vector) < depth
+        self._scores = self._fuse()
+        self.order = sorted(self._scores, key=self._scores.__getitem__, reverse=True)
 
-    def fused(self) -> Relevance:
-        scale, floor, cosines = KEYWORD_WEIGHT * self.scale, self.cosine_floor, self.cosines
-        least = scale * self.keyword_floor
-        scores = {seq: least + VECTOR_WEIGHT * cosine for seq, cosine in cosines.items()}
-        for seq, bm25 in self.bm25.items():
-            scores[seq] = scale * bm25 + VECTOR_WEIGHT * cosines.get(seq, floor)
-        ranking = sorted(scores.items(), key=itemgetter(1, 0), reverse=True)
+    def _fuse(self) -> dict[int, float]:
+        scale, cosines = KEYWORD_WEIGHT * self.scale, self.cosines.copy()
+        take, floor, least = cosines.pop, self.cosine_floor, scale * self.keyword_floor
+        scores = {s: scale * bm25 + VECTOR_WEIGHT * take(s, floor) for s, bm25 in self.bm25.items()}
+        for seq, cosine in cosines.items():
+            scores[seq] = least + VECTOR_WEIGHT * cosine
+        return scores
+
+    def relevance(self) -> Relevance:
+        ranking = zip(self.order, map(self._scores.__getitem__, self.order), strict=True)
         return Relevance(ranking, self._parts, self.complete)
 
     def _parts(self, seq: int) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The last stage of a search: from relevance to hits, weighed by what each grain has earned."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -9,13 +10,13 @@ from grainmesh_api.grain import Grain
 Ranking = list[tuple[int, float]]  # (seq, score), best first
 
 # Weighing reorders close matches. It does not bring up a grain from far down the ranking.
-SPARE_CANDIDATES = 30
+SPARE_CANDIDATES = 20
 
 
 class Relevance(NamedTuple):
     """How well grains match a query, before any of them is tested against the filter."""
 
-    ranking: Iterable[tuple[int, float]]
+    ranking: Iterable[tuple[int, float]]  # may be read only once
     parts: Callable[[int], dict[str, float]]  # by seq; they add up to its score
     complete: bool  # a deeper search would add no grain
 
@@ -40,33 +41,28 @@ def best(
 ) -> Hits:
     """At most k hits. `admitted` gives the grain of a seq if the call may return it."""
     hits = Hits()
+    lowered: list[float] = []  # the scores of the hits, negated so that they rise
+    spare = SPARE_CANDIDATES if weigher else 0
+    reach = weigher.most - 1 if weigher else 0.0
     for seq, score in relevance.ranking:
-        if len(hits) >= k and not (weigher and _may_enter(score, weigher, hits, k)):
+        is_full = len(hits) >= k
+        if is_full and not (spare and score + abs(score) * reach > -lowered[k - 1]):
             break
         grain = admitted(seq)
         if grain is None:
             continue
+        spare -= is_full
         parts = relevance.parts(seq) if explain else None
         for name, factor in weigher.factors(seq, grain) if weigher else ():
-            effect = _effect(score, factor)
+            effect = abs(score) * (factor - 1)  # a factor below 1 lowers a negative cosine too
             score += effect
             if parts is not None and effect:
                 parts[name] = effect
         hit = tuple.__new__(Hit, (grain, score))
         if parts is not None:
             hit.explanation = parts
-        hits.append(hit)
-        if weigher and len(hits) > 1 and score > hits[-2].score:
-            hits.sort(key=lambda hit: -hit.score)
+        place = bisect_right(lowered, -score)
+        lowered.insert(place, -score)
+        hits.insert(place, hit)
     del hits[k:]
     return hits
-
-
-def _effect(score: float, factor: float) -> float:
-    """A factor below 1 lowers a negative cosine too."""
-    return abs(score) * (factor - 1)
-
-
-def _may_enter(score: float, weigher: Weigher, hits: Hits, k: int) -> bool:
-    in_reach = score + _effect(score, weigher.most) > hits[k - 1].score
-    return in_reach and len(hits) < k + SPARE_CANDIDATES

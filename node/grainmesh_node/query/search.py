@@ -25,7 +25,6 @@ _DEEPEN_BY = 8
 _CANDIDATES_A_HIT = 8  # listing a grain in an index costs about an eighth of testing it
 
 _SAMPLED = 10  # the best matches, which tell whether any signal applies
-_SPARE_SEEDS = 20
 _DATED_SEEDS = 10
 _MAX_DATED = 4096  # with more grains from a date, the best overall are likely to include some
 
@@ -90,10 +89,12 @@ class Search:
             depth *= _DEEPEN_BY
 
     def _admitted(self, seq: int) -> Grain | None:
-        if seq not in self._tested:
-            grain = self._reader.grain_at(seq)
-            self._tested[seq] = grain if grain and self._plan.admits(self._reader, grain) else None
-        return self._tested[seq]
+        tested, reader = self._tested, self._reader
+        if seq in tested:
+            return tested[seq]
+        grain = reader.grain_at(seq)
+        tested[seq] = grain = grain if grain and self._plan.admits(reader, grain) else None
+        return grain
 
     def _relevance(self, k: int, depth: int, among: Collection[int] | None) -> Relevance:
         question = self._question
@@ -102,13 +103,12 @@ class Search:
                 return alone("keyword", self._by_keyword(depth, among)[0], depth)
             return alone("vector", self._by_vector(depth, among), depth)
         matches = self._matches(depth, among)
-        fused = matches.fused()
-        sample = filter(None, (self._admitted(seq) for seq, _ in fused.ranking))
-        if not signals.may_matter(question, islice(sample, _SAMPLED)):
-            return fused
-        seeds = self._first_admitted(fused, _seed_count(k))
+        sample = islice(filter(None, map(self._admitted, matches.order)), _SAMPLED)
+        if not signals.may_matter(question, sample):
+            return matches.relevance()
+        seeds = self._first_admitted(matches, _seed_count(k))
         if not seeds or (len(seeds) < k and not matches.complete):
-            return fused  # too few for an answer: the search goes deeper, if it can
+            return matches.relevance()  # too few, so the search goes deeper if it can
         if question.spans and (len(seeds) == _seed_count(k) or not matches.complete):
             seeds = self._with_dated(seeds, matches)
         conversations = Conversations(self._reader, self._admitted, self._plan.with_superseded)
@@ -116,8 +116,8 @@ class Search:
         ranker = signals.Signals(question, self._admitted, conversations, cosines_of)
         return ranker.rank(seeds, matches)
 
-    def _first_admitted(self, relevance: Relevance, count: int) -> list[int]:
-        return list(islice((seq for seq, _ in relevance.ranking if self._admitted(seq)), count))
+    def _first_admitted(self, matches: Matches, count: int) -> list[int]:
+        return list(islice(filter(self._admitted, matches.order), count))
 
     def _with_dated(self, seeds: list[int], matches: Matches) -> list[int]:
         """Adds the best from the times that the query names, which may be far down overall."""
@@ -128,7 +128,7 @@ class Search:
         matches.bm25 |= dated.bm25
         matches.cosines |= dated.cosines
         # Which of them get their neighbours depends on their place.
-        best = self._first_admitted(dated.fused(), _DATED_SEEDS)
+        best = self._first_admitted(dated, _DATED_SEEDS)
         return list(dict.fromkeys([*best[: _DATED_SEEDS // 2], *seeds, *best]))
 
     def _dated(self) -> Iterator[int]:
@@ -168,4 +168,4 @@ class Search:
 
 def _seed_count(k: int) -> int:
     """The same for every k up to the default, so that a short answer begins a longer one."""
-    return max(k, _SAMPLED) + _SPARE_SEEDS
+    return max(k, _SAMPLED) + scoring.SPARE_CANDIDATES

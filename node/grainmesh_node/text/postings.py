@@ -84,10 +84,10 @@ class Postings:
         if len(rows) > 2 * limit:
             rows = rows[best >= np.sort(best)[-limit]]
             best = scores[rows]
-        hits = sorted(zip(best.tolist(), scope.seqs[rows].tolist(), strict=True), reverse=True)
-        return [(seq, score) for score, seq in hits[:limit]], dict(
-            zip(terms, rarities, strict=True)
-        )
+        seqs = scope.seqs[rows]
+        order = np.lexsort((seqs, best))[: -limit - 1 : -1]
+        hits = list(zip(seqs[order].tolist(), best[order].tolist(), strict=True))
+        return hits, dict(zip(terms, rarities, strict=True))
 
     def _scope(self, least: int) -> _Scope:
         wanted, lengths = np.array(self._standings, np.uint8) >= least, np.array(self._lengths)
@@ -102,9 +102,9 @@ class Postings:
         hashes, size = np.frombuffer(self._terms, np.int64), len(scope.seqs)
         matches = hashes == np.array([[hash(term)] for term in terms])
         which, at = np.divmod(matches.ravel().nonzero()[0], len(hashes))
-        cells = which * size + np.frombuffer(self._rows, "<u2")[at]
+        cells = which * size + np.frombuffer(self._rows, "<u2").take(at)
         counts = np.bincount(cells, minlength=len(terms) * size).reshape(-1, size).astype(float)
         shares = counts / (counts + scope.dampings)
-        rarities = [idf(having, scope.documents) for having in (shares > 0).sum(1).tolist()]
+        rarities = [idf(int(np.count_nonzero(row)), scope.documents) for row in shares]
         shares *= np.array([[rarity * (K1 + 1)] for rarity in rarities])
-        return shares.sum(0), rarities
+        return np.add.reduce(shares), rarities
