@@ -16,6 +16,7 @@ from grainmesh_node import clock
 from grainmesh_node.access import keyring, registry
 from grainmesh_node.access.gate import Gate
 from grainmesh_node.access.keyring import Keyring
+from grainmesh_node.rpc.cell_client import CellClient
 from grainmesh_node.state.commands import put_catalog
 from grainmesh_router.serving import serve_router
 from grainmesh_router.standalone import serve
@@ -259,6 +260,18 @@ def test_revoking_succeeds_only_when_every_cell_has_it(cluster, monkeypatch):
             cluster.await_whole()
         router.admin.tokens.revoke(made)
         assert not works(one, made.secret)
+
+
+def test_a_new_token_works_at_once_in_a_cell_that_was_not_told(cluster, monkeypatch):
+    propose = CellClient.propose
+
+    def only_to_cell_0(self, *arguments):
+        return self.label == "cell 0" and propose(self, *arguments)
+
+    monkeypatch.setattr(CellClient, "propose", only_to_cell_0)
+    with cluster.door() as router, cluster.door(1) as node:
+        for _ in range(3):
+            assert works(node, router.token("read", "a").secret)
 
 
 def test_a_router_that_does_not_know_the_tokens_lets_nothing_through(cluster, secrets):

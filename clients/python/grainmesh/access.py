@@ -80,7 +80,7 @@ def set_quota(
     prefixes = _prefixes([] if prefix is None else [prefix], all_namespaces, "prefix")
     if (namespace is None) == (not prefixes):
         raise InvalidArgument("give a namespace, a prefix or all namespaces", field="namespace")
-    name = prefixes[0] if prefixes else namespace
+    name = prefixes[0] if prefixes else namespace or ""
     yield checked(access.SetQuota(name, bool(prefixes), quota))
 
 

@@ -1,10 +1,11 @@
 """The tokens of a cluster: cell 0 decides them, and every other cell logs a copy."""
 
+import threading
 import time
 from contextlib import suppress
 
 from grainmesh_api import deadlines
-from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.errors import Error, Overloaded, Unavailable
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.access import registry
 from grainmesh_node.access.keyring import Keyring
@@ -13,6 +14,7 @@ from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state.commands import put_catalog
 
 _SPREAD_S = 5.0
+_TURN_S = 10.0
 _REPLICA_PATIENCE_S = 1.0
 
 
@@ -21,13 +23,20 @@ class SharedCatalog:
 
     def __init__(self, cells: Cells) -> None:
         self._cells = cells
+        self._changing = threading.Lock()
         self._keyring = Keyring(pb.Catalog())
 
     def read(self) -> pb.Catalog:
-        return self.update(lambda _: None)
+        return self._cells.update(lambda _: None)
 
     def update(self, change: registry.Change) -> pb.Catalog:
-        return self._cells.update(change)
+        """One at a time, since all but one of those that race must start again."""
+        if not self._changing.acquire(timeout=deadlines.remaining_s(_TURN_S)):
+            raise Overloaded("too many changes to tokens and quotas are waiting")
+        try:
+            return self._cells.update(change)
+        finally:
+            self._changing.release()
 
     def spread(self, catalog: pb.Catalog) -> None:
         missing = []

@@ -70,7 +70,12 @@ class ReplicaService:
         return ring
 
     def catch_up(self) -> None:
-        self._replica.require_running().node.log.barrier()
+        node, cells = self._replica.require_running().node, self._replica.cells
+        node.log.barrier()
+        if self._replica.config.cell:  # it may have missed a change that cell 0 sent
+            cells.refresh()
+            if cells.catalog.version > node.machine.catalog_version:
+                node.propose(commands.put_catalog(cells.catalog))
 
     def invoke(self, method: str, request: bytes) -> bytes:
         if method not in self._methods:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ _TOKEN_LIMITS = _LIMITS | {"concurrent_calls": "Calls at once.", "watchers": "Wa
 _all_option = click.option("--all-namespaces", is_flag=True, help="Every namespace.")
 
 
-def _with_quota(limits: dict[str, str]) -> Any:
+def _with_quota(limits: dict[str, str]) -> Callable[[Command], Command]:
     """Adds an option for each limit, and passes them as `quota`."""
 
     def decorate(command: Command) -> Command:
