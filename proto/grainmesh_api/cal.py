@@ -79,6 +79,7 @@ class Result(msgspec.Struct):
     pending: int = 0
     parts: "list[Result]" = []
     label: str = ""
+    columns: list[str] = []
 
 
 class Query(calls.Read[Result]):

@@ -23,13 +23,16 @@ class Answer(list[Any]):
     def __init__(self, result: cal.Result, parts: "dict[str, Answer]") -> None:
         self.kind = result.kind
         self.value = result.value
+        self.columns = result.columns
         self.text = result.text
         self.details = result.details
         self.warnings = result.warnings
         self.pending = result.pending
         self.parts = parts
-        if type(result.value) is list:
-            self.extend(result.value)
+        if result.kind == "rows":  # a map has no order on the wire
+            self.value = [{name: row[name] for name in result.columns} for row in result.value]
+        if type(self.value) is list:
+            self.extend(self.value)
         for match in result.matches:
             if match.grain:
                 self.append(hit := tuple.__new__(Hit, (match.grain, match.score)))

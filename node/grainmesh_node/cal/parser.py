@@ -1,5 +1,6 @@
 """From the text of a query to its tree."""
 
+import re
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from grainmesh_node.cal import diagnosis
-from grainmesh_node.cal.syntax import LIMIT, Mistake, Node
+from grainmesh_node.cal.syntax import LIMIT, SEARCHED, Mistake, Node
 
 MAX_BRACKETS = 12
 
@@ -80,6 +81,11 @@ def parse(query: str) -> Node:
 
 def _begins_entry(ahead: list[Token]) -> bool:
     return ahead[1:2] == [":"] or (bool(ahead) and ahead[0].type == "RECALL")
+
+
+def may_search(query: str) -> bool:
+    """False if the query is sure to need no embedding model."""
+    return not {"like", "about", *SEARCHED}.isdisjoint(re.findall(r"\w+", query.lower()))
 
 
 def is_finished(typed: str) -> bool:

@@ -94,6 +94,9 @@ class _Run:
         """A copy, since a plan holds values of the program, which is kept."""
         return Result("document", value=deepcopy(self._reply.value(value)))
 
+    def _table(self, rows: list[dict[str, Any]]) -> Result:
+        return Result("rows", value=self._reply.value(rows), columns=[*rows[0]] if rows else [])
+
     def _statement(self, statement: Statement, label: str) -> Result:
         match statement:
             case Pipeline():
@@ -131,15 +134,15 @@ class _Run:
         rows, reply = self._rows(pipeline, label), self._reply
         if pipeline.rows == "count":
             return Result("count", value=rows[0])
-        if pipeline.rows != "grains":
-            return Result(
-                "values" if pipeline.rows == "values" else "rows", value=reply.value(rows)
-            )
+        if pipeline.rows == "values":
+            return Result("values", value=reply.value(rows))
+        if pipeline.rows == "groups":
+            return self._table(rows)
         self._reading.use(rows)
         contradicted, details = self._disagreements([(pipeline, rows)])
         if pipeline.selected:
             selected = [{c.name: c.read(hit) for c in pipeline.selected} for hit in rows]
-            return Result("rows", value=reply.value(selected), details=details)
+            return msgspec.structs.replace(self._table(selected), details=details)
         if not label:
             self._reading.give_hints(rows, pipeline.moment)
         result = Result("grains", reply.matches(rows), details=details)
@@ -206,11 +209,11 @@ class _Run:
 
     def _description(self, describe: Describe) -> Result:
         if describe.topic == "fields":
-            return Result("rows", value=self._reply.value(descriptions.field_rows(describe.type)))
+            return self._table(descriptions.field_rows(describe.type))
         if describe.topic == "grain_types":
             count = self._reading.count
             rows = [{"type": t, "plural": plural(t), "count": count(Selection(t))} for t in TYPES]
-            return Result("rows", value=rows)
+            return self._table(rows)
         if describe.topic == "grammar":
             return Result(
                 "document", value={"notation": "lark"}, text=self._reply.text(parser.GRAMMAR)

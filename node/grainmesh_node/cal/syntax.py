@@ -8,6 +8,7 @@ from typing import NamedTuple
 from grainmesh_api.errors import InvalidArgument
 
 LIMIT, UNSUPPORTED = "ERR_LIMIT", "ERR_UNSUPPORTED"
+SEARCHED = ("query", "content", "plan", "steps", "premises")  # for these, = means a search
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _MAX_CAUSE_CHARACTERS = 200

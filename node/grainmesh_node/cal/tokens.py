@@ -6,8 +6,15 @@ import re
 CHARACTERS_A_TOKEN = 4  # at most
 
 # Letters that are mixed with digits are seldom words, and tokenizers cut them small.
-_CODE = re.compile(r"\b(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{6,}")
-_PIECE = re.compile(r" ?(?:[A-Z]?[a-z]{1,4}|[A-Z]{1,2}|[0-9]{1,2}|[!-~])|.", re.DOTALL)
+_CODE = re.compile(r"\b(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{4,}")
+_PIECE = re.compile(
+    r"(?<=[a-z])[a-z]{1,3}"  # the rest of a long word
+    r"|[0-9]"
+    r'| ?(?:[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|"[:,}>]|="|</|[!-/:-~])'
+    r"|.",
+    re.DOTALL,
+)
+_TOKENS_A_FURTHER_BYTE = 0.7  # of a character beyond ASCII
 
 
 def count_tokens(text: str) -> int:
@@ -17,9 +24,7 @@ def count_tokens(text: str) -> int:
 
 
 def _of_line(line: str) -> int:
-    rest, codes = _CODE.subn("", line)
-    coded = math.ceil((len(line) - len(rest)) * 0.8) if codes else 0
-    # A character beyond ASCII has one token among the pieces, and may take one for each byte.
-    wide = len(line.encode()) - len(line)
-    pieces = len(_PIECE.findall(rest)) + coded + math.ceil(wide * 0.6)
+    rest = _CODE.sub("", line)
+    wide = math.ceil((len(line.encode()) - len(line)) * _TOKENS_A_FURTHER_BYTE)
+    pieces = len(_PIECE.findall(rest)) + len(line) - len(rest) + wide
     return max(pieces, math.ceil(len(line) / CHARACTERS_A_TOKEN))

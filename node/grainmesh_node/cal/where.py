@@ -11,7 +11,7 @@ from grainmesh_api.schema import TIME_FIELDS, GrainType
 from grainmesh_node.cal import fields
 from grainmesh_node.cal.program import Address, Awaited, Find, Pipeline, SessionOf
 from grainmesh_node.cal.scope import Scope
-from grainmesh_node.cal.syntax import LIMIT, Mistake, Node, did_you_mean, one_of, quoted
+from grainmesh_node.cal.syntax import LIMIT, SEARCHED, Mistake, Node, did_you_mean, one_of, quoted
 from grainmesh_node.query.conditions import Compiled, compile_condition
 
 _OPERATORS = {
@@ -46,7 +46,7 @@ _RELATIONS = {
 }
 # CAL and OMS name these states differently.
 _GOAL_STATES = {"completed": "satisfied", "abandoned": "failed", "blocked": "suspended"}
-_SEARCHED = ("query", "content", "plan", "steps", "premises")  # for these, = means a search
+_WRITTEN = ("time", "created_at")
 _ADDRESSES = ("hash", "superseded_by")
 _VALUE_CODES = {"action_phase": "CAL-E062", "goal_state": "CAL-E063"}
 _SUBQUERIES = ("recall", "combination", "coalesce")
@@ -108,7 +108,7 @@ class Where:
     def _searches(self, name: str, op: str, value: Node) -> bool:
         if name == "premises" and op == "eq" and _is_address(self._scope.value(value)):
             return False
-        return name == "query" or (name in _SEARCHED and op == "eq")
+        return name == "query" or (name in SEARCHED and op == "eq")
 
     def _take(self, field: Node, operator: Node, value: Node) -> bool:
         """Whether the comparison is one that steers the search."""
@@ -207,6 +207,8 @@ class Where:
         if type(value) in (int, float) and name not in ("time", "deadline", "expires_at"):
             return self._condition(field, at, name, op, value)
         start, end = self._scope.span(at, value)
+        if op == "eq" and name in _WRITTEN and start < end == self._scope.read_clock_ms:
+            op = "gte"  # "the last hour" has what a clock a little ahead of ours has just written
         if op not in ("eq", "ne") or start == end:
             return self._condition(field, at, name, op, end if op in ("gt", "lte") else start)
         ends = (("gte", start), ("lte", end)) if op == "eq" else (("lt", start), ("gt", end))

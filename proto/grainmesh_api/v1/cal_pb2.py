@@ -27,7 +27,7 @@ from grainmesh_api.v1 import service_pb2 as grainmesh__api_dot_v1_dot_service__p
 from grainmesh_api.v1 import value_pb2 as grainmesh__api_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1agrainmesh_api/v1/cal.proto\x12\x0cgrainmesh.v1\x1a\x1egrainmesh_api/v1/options.proto\x1a\x1egrainmesh_api/v1/service.proto\x1a\x1cgrainmesh_api/v1/value.proto\"\xfe\x01\n\x0cQueryRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\x36\n\x06params\x18\x03 \x03(\x0b\x32&.grainmesh.v1.QueryRequest.ParamsEntry\x12 \n\x04view\x18\x0b \x01(\x0e\x32\x12.grainmesh.v1.View\x12.\n\x0b\x63onsistency\x18\r \x01(\x0e\x32\x19.grainmesh.v1.Consistency\x1a\x42\n\x0bParamsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.grainmesh.v1.Value:\x02\x38\x01\"\x9f\x01\n\x05Match\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12(\n\x05grain\x18\x03 \x01(\x0b\x32\x19.grainmesh.v1.StoredGrain\x12,\n\x0b\x65xplanation\x18\x04 \x03(\x0b\x32\x17.grainmesh.v1.ScorePart\x12!\n\x05hints\x18\x05 \x03(\x0b\x32\x12.grainmesh.v1.Hint\"\xd3\x02\n\rQueryResponse\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12$\n\x07matches\x18\x02 \x03(\x0b\x32\x13.grainmesh.v1.Match\x12\"\n\x05value\x18\x03 \x01(\x0b\x32\x13.grainmesh.v1.Value\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x39\n\x07\x64\x65tails\x18\x05 \x03(\x0b\x32(.grainmesh.v1.QueryResponse.DetailsEntry\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12\x0f\n\x07pending\x18\x07 \x01(\x03\x12*\n\x05parts\x18\x08 \x03(\x0b\x32\x1b.grainmesh.v1.QueryResponse\x12\r\n\x05label\x18\t \x01(\t\x1a\x43\n\x0c\x44\x65tailsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.grainmesh.v1.Value:\x02\x38\x01\x32Z\n\nCalService\x12L\n\x05Query\x12\x1a.grainmesh.v1.QueryRequest\x1a\x1b.grainmesh.v1.QueryResponse\"\n\x92\x84\x1c\x06\n\x04readb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1agrainmesh_api/v1/cal.proto\x12\x0cgrainmesh.v1\x1a\x1egrainmesh_api/v1/options.proto\x1a\x1egrainmesh_api/v1/service.proto\x1a\x1cgrainmesh_api/v1/value.proto\"\xfe\x01\n\x0cQueryRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\x36\n\x06params\x18\x03 \x03(\x0b\x32&.grainmesh.v1.QueryRequest.ParamsEntry\x12 \n\x04view\x18\x0b \x01(\x0e\x32\x12.grainmesh.v1.View\x12.\n\x0b\x63onsistency\x18\r \x01(\x0e\x32\x19.grainmesh.v1.Consistency\x1a\x42\n\x0bParamsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.grainmesh.v1.Value:\x02\x38\x01\"\x9f\x01\n\x05Match\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12(\n\x05grain\x18\x03 \x01(\x0b\x32\x19.grainmesh.v1.StoredGrain\x12,\n\x0b\x65xplanation\x18\x04 \x03(\x0b\x32\x17.grainmesh.v1.ScorePart\x12!\n\x05hints\x18\x05 \x03(\x0b\x32\x12.grainmesh.v1.Hint\"\xe4\x02\n\rQueryResponse\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12$\n\x07matches\x18\x02 \x03(\x0b\x32\x13.grainmesh.v1.Match\x12\"\n\x05value\x18\x03 \x01(\x0b\x32\x13.grainmesh.v1.Value\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x39\n\x07\x64\x65tails\x18\x05 \x03(\x0b\x32(.grainmesh.v1.QueryResponse.DetailsEntry\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12\x0f\n\x07pending\x18\x07 \x01(\x03\x12*\n\x05parts\x18\x08 \x03(\x0b\x32\x1b.grainmesh.v1.QueryResponse\x12\r\n\x05label\x18\t \x01(\t\x12\x0f\n\x07\x63olumns\x18\n \x03(\t\x1a\x43\n\x0c\x44\x65tailsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.grainmesh.v1.Value:\x02\x38\x01\x32Z\n\nCalService\x12L\n\x05Query\x12\x1a.grainmesh.v1.QueryRequest\x1a\x1b.grainmesh.v1.QueryResponse\"\n\x92\x84\x1c\x06\n\x04readb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,9 +47,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MATCH']._serialized_start=396
   _globals['_MATCH']._serialized_end=555
   _globals['_QUERYRESPONSE']._serialized_start=558
-  _globals['_QUERYRESPONSE']._serialized_end=897
-  _globals['_QUERYRESPONSE_DETAILSENTRY']._serialized_start=830
-  _globals['_QUERYRESPONSE_DETAILSENTRY']._serialized_end=897
-  _globals['_CALSERVICE']._serialized_start=899
-  _globals['_CALSERVICE']._serialized_end=989
+  _globals['_QUERYRESPONSE']._serialized_end=914
+  _globals['_QUERYRESPONSE_DETAILSENTRY']._serialized_start=847
+  _globals['_QUERYRESPONSE_DETAILSENTRY']._serialized_end=914
+  _globals['_CALSERVICE']._serialized_start=916
+  _globals['_CALSERVICE']._serialized_end=1006
 # @@protoc_insertion_point(module_scope)

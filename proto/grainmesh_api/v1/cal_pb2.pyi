@@ -161,6 +161,7 @@ class QueryResponse(_message.Message):
     PENDING_FIELD_NUMBER: _builtins.int
     PARTS_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """One of grains, values, rows, count, exists, context, document and batch."""
     text: _builtins.str
@@ -191,6 +192,10 @@ class QueryResponse(_message.Message):
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___QueryResponse]:
         """The results of a batch, in its order."""
 
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If there are rows, their keys in the order of the query."""
+
     def __init__(
         self,
         *,
@@ -203,10 +208,11 @@ class QueryResponse(_message.Message):
         pending: _builtins.int = ...,
         parts: _abc.Iterable[Global___QueryResponse] | None = ...,
         label: _builtins.str = ...,
+        columns: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "kind", b"kind", "label", b"label", "matches", b"matches", "parts", b"parts", "pending", b"pending", "text", b"text", "value", b"value", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "details", b"details", "kind", b"kind", "label", b"label", "matches", b"matches", "parts", b"parts", "pending", b"pending", "text", b"text", "value", b"value", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

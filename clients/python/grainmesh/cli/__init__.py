@@ -25,6 +25,8 @@ SECTIONS = {
         "add": "grainmesh.cli.writes:add",
         "get": "grainmesh.cli.reads:get",
         "recall": "grainmesh.cli.reads:recall",
+        "query": "grainmesh.cli.cal.commands:query",
+        "shell": "grainmesh.cli.cal.commands:shell",
         "history": "grainmesh.cli.reads:history",
         "graph": "grainmesh.cli.graph:graph",
         "supersede": "grainmesh.cli.writes:supersede",

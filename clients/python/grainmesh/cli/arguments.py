@@ -8,7 +8,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats.jsonl import MAX_LINE_BYTES, decode_text
 from grainmesh_api.formats.strict_json import parse_json
 from grainmesh_api.grain import Grain
-from grainmesh_api.schema import Field, GrainType, type_named, type_of
+from grainmesh_api.schema import Field, Shape, type_named, type_of
 from grainmesh_api.values import wrong_kind
 
 
@@ -19,12 +19,17 @@ def json_argument(name: str, text: str | None) -> Any:
         raise error.within(name) from None
 
 
-def parse_fields(kind: GrainType, words: Sequence[str]) -> dict[str, Any]:
+def parse_fields(kind: Shape, words: Sequence[str]) -> dict[str, Any]:
     """Each word is a JSON object, `-` for one on standard input, or name=value. The last wins."""
     fields: dict[str, Any] = {}
     for word in words:
         fields.update(_pairs(kind, word))
     return fields
+
+
+def parse_values(words: Sequence[str]) -> dict[str, Any]:
+    """The same for names that nothing declares."""
+    return parse_fields(Shape(()), words)
 
 
 def fields_of(type_name: str, words: Sequence[str]) -> dict[str, Any]:
@@ -35,7 +40,7 @@ def changes_to(grain: Grain, words: Sequence[str]) -> dict[str, Any]:
     return parse_fields(type_of(grain.blob[2]), words)
 
 
-def _pairs(kind: GrainType, word: str) -> Iterator[tuple[str, Any]]:
+def _pairs(kind: Shape, word: str) -> Iterator[tuple[str, Any]]:
     if word == "-" or word.lstrip().startswith(("{", "[")):
         yield from _object(word).items()
         return

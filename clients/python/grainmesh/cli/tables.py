@@ -80,11 +80,11 @@ def show_rows(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print_table(table)
 
 
-def show_hits(hits: Hits, *, scored: bool) -> None:
+def show_hits(hits: Hits, *, scored: bool, heading: str = "newest") -> None:
     labels = (f"{hit.score:.4g}" if scored else str(rank) for rank, hit in enumerate(hits, 1))
     rows = zip(labels, hits, strict=True)
     entries = ((_label(label, hit.grain), _explained(hit)) for label, hit in rows)
-    show_summaries(("score" if scored else "newest", "grain"), entries)
+    show_summaries(("score" if scored else heading, "grain"), entries)
 
 
 def _explained(hit: Hit) -> Summary:

@@ -1,0 +1,1 @@
+"""CAL on the command line: one query, or a shell."""
