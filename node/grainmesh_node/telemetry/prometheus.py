@@ -19,7 +19,7 @@ class Page:
         reader = PrometheusMetricReader(
             disable_target_info=True, scope_info_enabled=False, registry=registry
         )
-        reader._metric_producers = (Producer({"role": role}),)  # it has no argument for them
+        reader._metric_producers = (Producer(role),)  # it has no argument for them
         self._provider = MeterProvider([reader], shutdown_on_exit=False)
 
     def render(self) -> bytes:

@@ -1,5 +1,6 @@
-"""Counts and times the calls that a server answers."""
+"""Counts, times, traces and logs the calls that a server answers."""
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,11 @@ import grpc
 
 from grainmesh_api import channel, merging, status
 from grainmesh_api.errors import Error
-from grainmesh_api.telemetry import metrics
+from grainmesh_api.telemetry import propagation, traces
+from grainmesh_api.telemetry.counting import count
+from grainmesh_api.telemetry.traces import ROOT, Parent, Spans
+
+logger = logging.getLogger(__name__)
 
 Unary = Callable[[bytes, grpc.ServicerContext], bytes]
 Streaming = Callable[[bytes, grpc.ServicerContext], Iterator[bytes]]
@@ -46,54 +51,84 @@ def unary(method: str, handle: Unary) -> Unary:
 
     def observed(request: bytes, context: grpc.ServicerContext) -> bytes:
         started = perf_counter()
+        parents = propagation.incoming(method, request, context.invocation_metadata())
+        spans, tracer = _spans(method, parents), traces.tracer
+        if spans:
+            spans.__enter__()
+        else:
+            traces.unsampled.set(parents[0] if tracer or parents[0] is not ROOT else None)
         _in_progress.add(context)
         try:
             return handle(request, context)
         finally:
             _in_progress.discard(context)
-            _count(method, perf_counter() - started)
+            _finish(method, spans, perf_counter() - started)
+            if spans:
+                spans.__exit__(None, None, None)
+            else:
+                traces.unsampled.set(None)
 
     return observed
 
 
 def streaming(method: str, handle: Streaming) -> Streaming:
+    """A stream has one span, and none for each of its pages, since it may never end."""
     if method not in channel.PUBLIC_METHODS:
         return handle
 
     def observed(request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
         started = perf_counter()
+        spans = _spans(method, propagation.incoming(method, request, context.invocation_metadata()))
+        traces.unsampled.set(traces.tracer and ROOT)
         _in_progress.add(context)
         try:
             yield from handle(request, context)
         finally:
             _in_progress.discard(context)
-            _count(method, perf_counter() - started)
+            _finish(method, spans, perf_counter() - started)
+            if spans:
+                spans.end()
 
     return observed
 
 
-def _count(method: str, seconds: float) -> None:
+def _spans(method: str, parents: list[Parent]) -> Spans | None:
+    tracer = traces.tracer
+    if not (tracer.may_sample(parents[0]) if tracer else parents[0].is_sampled):
+        return None
+    name = channel.PATHS[method].removeprefix("/")
+    return Spans(parents, name, {"rpc.system.name": "grpc", "rpc.method": name}, "SERVER")
+
+
+def _finish(method: str, spans: Spans | None, seconds: float) -> None:
     error, parts = _call.error, _call.parts
-    if error is None and parts is None:
-        _record(method, None, seconds, 1)
-        return
-    _call.error = _call.parts = None
+    if error or parts:
+        _call.error = _call.parts = None
+    if error and spans:
+        spans.fail(error)
     if parts is None:
         _record(method, error, seconds, 1)
         return
-    alike: Counter[str] = Counter()
-    for (name, _), outcome in zip(*parts, strict=True):
-        name = name if name in _MERGEABLE else method  # a caller can send any name
-        if isinstance(outcome, Error):
-            _record(name, outcome, seconds, 1)
-        else:
-            alike[name] += 1
-    for name, times in alike.items():
-        _record(name, error, seconds, times)
+    requests, outcomes = parts
+    names = [name for name, _ in requests]
+    if any(issubclass(kind, Error) for kind in set(map(type, outcomes))):
+        for position in reversed(range(len(names))):
+            if isinstance(outcome := outcomes[position], Error):
+                _record(_known(names.pop(position)), outcome, seconds, 1)
+                if spans:
+                    spans.fail(outcome, position)
+    for name, times in Counter(names).items():
+        _record(_known(name), error, seconds, times)
+
+
+def _known(name: str) -> str:
+    return name if name in _MERGEABLE else "Merge"  # a caller can send any name
 
 
 def _record(method: str, error: Error | None, seconds: float, times: int) -> None:
-    metrics.CALL_DURATION.record((method,), seconds, times)
-    metrics.CALLS.counts[method, status.code_of(error).name if error else "OK"] += times
-    if error:
-        metrics.ERRORS.counts[method, error.reason] += times
+    count(method, error, seconds, times)
+    if logger.isEnabledFor(level := logging.INFO if error else logging.DEBUG):
+        code = status.code_of(error).name if error else "OK"
+        fields = {"method": method, "code": code, "calls": times, "ms": round(seconds * 1e3, 3)}
+        fields |= {"reason": error.reason} if error else {}
+        logger.log(level, "%s was answered with %s", method, code, extra={"fields": fields})

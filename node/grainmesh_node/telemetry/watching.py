@@ -1,14 +1,14 @@
-"""What lets a server be watched: its own gauges, and its HTTP port."""
+"""What lets a server be watched: its exporters, its own gauges, and its HTTP port."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from grainmesh_api.addresses import Address
-from grainmesh_api.telemetry import instruments, metrics
+from grainmesh_api.telemetry import exporters, instruments, metrics, traces
 from grainmesh_api.tls import TlsFolder
 from grainmesh_node.rpc.server import Server
-from grainmesh_node.telemetry import served
+from grainmesh_node.telemetry import logs, served
 from grainmesh_node.web import port
 
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ class Watching:
         self._http_port = http_port
         self._allowed_hosts = allowed_hosts
         self.url: str | None = None
+        logs.export(role)
+        exporters.export_metrics(role)
+        traces.tracer = exporters.tracer(role)
 
     @contextmanager
     def beside(self, server: Server) -> Iterator[None]:

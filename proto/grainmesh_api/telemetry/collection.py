@@ -20,10 +20,9 @@ _CUMULATIVE = export.AggregationTemporality.CUMULATIVE
 
 
 class Producer(export.MetricProducer):
-    """`common` are attributes for every point."""
-
-    def __init__(self, common: Mapping[str, str]) -> None:
-        self._common = common
+    def __init__(self, role: str) -> None:
+        self._role = role
+        instruments.collected = True
 
     def produce(self, timeout_millis: float = 10_000) -> Iterator[export.ScopeMetrics]:
         readings = _read_gauges()
@@ -41,7 +40,7 @@ class Producer(export.MetricProducer):
 
         def head(labels: Labels) -> tuple[dict[str, str], int, int]:
             named = dict(zip(instrument.labels, labels, strict=True))
-            return {**self._common, **named}, metrics.STARTED_NS, now_ns
+            return {"role": self._role, **named}, metrics.STARTED_NS, now_ns
 
         def numbers(values: Mapping[Labels, float]) -> list[export.NumberDataPoint]:
             return [export.NumberDataPoint(*head(key), value) for key, value in values.items()]
@@ -68,7 +67,7 @@ def _read_gauges() -> defaultdict[Instrument, dict[Labels, float]]:
     for source in instruments.sources():
         try:
             for gauge, labels, value in source():
-                readings[gauge][labels] = readings[gauge].get(labels, 0) + value
+                readings[gauge][labels] = max(readings[gauge].get(labels, value), value)
         except Error:
             continue
         except Exception:

@@ -4,10 +4,16 @@ Recording on the SDK's own instruments takes as long as a whole merged read. No 
 spans a point at which Python switches threads, so none needs a lock.
 """
 
+import functools
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from time import perf_counter
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 Labels = tuple[str, ...]
 
@@ -46,6 +52,17 @@ class Durations(Instrument):
         series[bisect_left(BOUNDS_S, seconds)] += times
         series[-1] += seconds * times
 
+    def timed(self, work: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(work)
+        def run(*args: P.args, **kwargs: P.kwargs) -> R:
+            started = perf_counter()
+            try:
+                return work(*args, **kwargs)
+            finally:
+                self.record((), perf_counter() - started)
+
+        return run
+
 
 class Gauge(Instrument):
     """Its values come from the sources that are being watched."""
@@ -53,6 +70,8 @@ class Gauge(Instrument):
 
 Reading = tuple[Gauge, Labels, float]
 Source = Callable[[], Iterable[Reading]]
+
+collected = False  # whether anything in this process reads them
 
 INSTRUMENTS: list[Instrument] = []
 _sources: dict[object, Source] = {}

@@ -43,4 +43,6 @@ REPLICA_LAG = Gauge(
 
 CELL_UP = Gauge("grainmesh.cell.up", "", "1 while the router can use the cell", _CELL)
 CELL_REPLICAS = Gauge("grainmesh.cell.replicas", "{replica}", "Replicas in the catalog", _CELL)
+CELL_LAG = Gauge("grainmesh.cell.lag_entries", "{entry}", "Lag of the last replica", _CELL)
+CELL_LOG = Gauge("grainmesh.cell.log.size", "By", "The largest log file of a replica", _CELL)
 CELL_SERVING = Gauge("grainmesh.cell.replicas_serving", "{replica}", "Replicas that serve", _CELL)

@@ -1,0 +1,132 @@
+"""Makes spans with OpenTelemetry, and spares it the calls that its sampler would turn down.
+
+The SDK takes about as long over a span that it drops as the store does over a read.
+"""
+
+import os
+import random
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import sampling
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+
+from grainmesh_api.telemetry.traces import ROOT, Attributes, Parent
+
+_ALL_IDS = 1 << 64
+_MAX_LINKS = 128
+
+_random = random.Random()  # the application's own sequence stays as it seeded it
+os.register_at_fork(after_in_child=_random.seed)
+
+
+class _IdsBelow(RandomIdGenerator):
+    """Ids that a sampler by ratio accepts, for traces that have won the same draw already."""
+
+    def __init__(self, bound: int) -> None:
+        self._bound = bound
+
+    def generate_trace_id(self) -> int:
+        return _random.randrange(1, _ALL_IDS) << 64 | _random.randrange(self._bound or 1)
+
+
+def _known(sampler: Any) -> tuple[float, bool] | None:
+    """The share of new traces that a standard sampler takes, and whether it follows parents."""
+    description = sampler.get_description()
+    ratio = re.search(r"^(?:ParentBased\{root:)?TraceIdRatioBased\{([\d.e-]+)\}", description)
+    roots = [sampling.TraceIdRatioBased(float(ratio[1]))] if ratio else []
+    for root in (*roots, sampling.ALWAYS_ON, sampling.ALWAYS_OFF):
+        rate = getattr(root, "rate", float(root is sampling.ALWAYS_ON))
+        if description == root.get_description():
+            return rate, False
+        if description == sampling.ParentBased(root).get_description():
+            return rate, True
+    return None
+
+
+class Tracer:
+    def __init__(self, provider: trace.TracerProvider) -> None:
+        self._tracer: Any = provider.get_tracer("grainmesh")
+        self._rate, self._follows_parents = 1.0, False  # which leaves every choice to the provider
+        ids = type(getattr(self._tracer, "id_generator", None))
+        if ids in (RandomIdGenerator, _IdsBelow) and (known := _known(self._tracer.sampler)):
+            self._rate, self._follows_parents = known
+            self._tracer.id_generator = _IdsBelow(round(self._rate * _ALL_IDS))
+        self._bound = round(self._rate * _ALL_IDS)
+
+    def may_sample(self, parent: Parent) -> bool:
+        if parent is ROOT:
+            return _random.random() < self._rate
+        if parent.is_sampled:
+            return True
+        return not self._follows_parents and int(parent.header[19:35], 16) < self._bound
+
+    def dropped(self) -> Parent:
+        """A new trace that lost the draw."""
+        low = max(_random.getrandbits(64), min(self._bound, _ALL_IDS - 1))
+        high = _random.getrandbits(64) | 1
+        return Parent(f"00-{high:016x}{low:016x}-{high:016x}-00")
+
+    @staticmethod
+    def of_application() -> Parent:
+        span = trace.get_current_span()
+        if span is trace.INVALID_SPAN:
+            return ROOT
+        context = span.get_span_context()
+        return _parent_of(context, ROOT) if context.is_valid else ROOT
+
+    def start(
+        self, parents: Sequence[Parent], name: str, attributes: Attributes | None, kind: str, links: Sequence[Parent]
+    ) -> tuple[tuple[Parent, ...], list[tuple[int, Any]]]:
+        """The parents for what comes within, and the open spans with their calls' positions."""
+        inner, opened = [], list[tuple[int, Any]]()
+        linked = [trace.Link(_span_context_of(parent)) for parent in links[:_MAX_LINKS]]
+        for parent in parents:
+            first = opened[0][1] if opened else None
+            span = self._tracer.start_span(
+                name,
+                None if kind == "CLIENT" else context_of(parent),
+                trace.SpanKind[kind],
+                attributes,
+                [trace.Link(first.get_span_context())] if first else linked,
+            )
+            context = span.get_span_context()
+            if span.is_recording():
+                if first and len(opened) <= _MAX_LINKS:
+                    first.add_link(context)
+                opened.append((parent.position, span))
+            # A trace that only this process leaves out goes on to the next as it came.
+            is_new = context.is_valid and (span.is_recording() or not parent.is_sampled)
+            inner.append(_parent_of(context, parent) if is_new else parent)
+        return tuple(inner), opened
+
+    @staticmethod
+    def fail(span: Any, kind: str) -> None:
+        span.set_attribute("error.type", kind)
+        span.set_status(trace.StatusCode.ERROR)
+
+
+def _parent_of(context: trace.SpanContext, outer: Parent) -> Parent:
+    header = f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags & 3:02x}"
+    state = context.trace_state.to_header() if context.trace_state else ""
+    return Parent(header, state, outer.position, outer.namespace)
+
+
+def context_of(parent: Parent) -> Context:
+    if parent is ROOT:
+        return Context()
+    return trace.set_span_in_context(trace.NonRecordingSpan(_span_context_of(parent)), Context())
+
+
+def _span_context_of(parent: Parent) -> trace.SpanContext:
+    _, trace_id, span_id, flags = parent.header.split("-")
+    return trace.SpanContext(
+        int(trace_id, 16),
+        int(span_id, 16),
+        is_remote=True,
+        trace_flags=trace.TraceFlags(int(flags, 16)),
+        trace_state=trace.TraceState.from_header([parent.state]) if parent.state else None,
+    )
