@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import perf_counter
 
 from grainmesh_api.telemetry import metrics, traces
+from grainmesh_api.telemetry.deferred import Deferred
 from grainmesh_api.telemetry.traces import Parent, Spans
 from grainmesh_node.state.commands import Command
 from grainmesh_node.state.transaction import Transaction
@@ -17,24 +18,29 @@ Observer = Callable[[int, Sequence[Transaction]], None]
 class Applying:
     """Lasts from the start of an apply to the end of the block in which its observers run."""
 
-    __slots__ = ("_commands", "_spans", "_started")
+    __slots__ = ("_changes", "_commands", "_spans", "_started")
 
     def __init__(self, index: int, commands: list[Command]) -> None:
         self._commands = commands
         self._started = perf_counter()
         self._spans = None
-        if traced := [Parent(c.trace, namespace=c.namespace) for c in commands if c.trace]:
+        self._changes: dict[str, list[Transaction]] = {c.trace: [] for c in commands if c.trace}
+        if self._changes:
+            parents = [Parent(trace, changes=txns) for trace, txns in self._changes.items()]
             attributes = {"grainmesh.log.index": index, "grainmesh.batch.size": len(commands)}
-            self._spans = Spans(dict.fromkeys(traced), "apply", attributes)
+            self._spans = Spans(parents, "apply", attributes)
 
-    def commands(self) -> Iterable[Command]:
-        return self._each_in_its_trace() if self._spans else self._commands
+    def commands(self, committed: list[Transaction]) -> Iterable[Command]:
+        """`committed` is the list to which running them adds."""
+        return self._each_in_its_trace(committed) if self._spans else self._commands
 
-    def _each_in_its_trace(self) -> Iterator[Command]:
-        """So that a line logged about one command does not bear another's trace id."""
+    def _each_in_its_trace(self, committed: list[Transaction]) -> Iterator[Command]:
         for command in self._commands:
+            before = len(committed)
             with Spans([Parent(command.trace)] if command.trace else []):
                 yield command
+            if command.trace:
+                self._changes[command.trace] += committed[before:]
 
     def __enter__(self) -> None:
         if self._spans:
@@ -46,14 +52,26 @@ class Applying:
         metrics.APPLY_DURATION.record((), perf_counter() - self._started)
 
 
-def traced(name: str, observe: Observer, concerns: Callable[[Transaction], object]) -> Observer:
-    """Gives an index's observer a span in the traces whose namespaces have changes for it."""
+def traced(
+    name: str, observe: Observer, concerns: Callable[[Transaction], object], later: Deferred
+) -> Observer:
+    """Gives an index's observer a span in the traces whose commands have changes for it."""
 
     def run(index: int, transactions: Sequence[Transaction]) -> None:
         if not (parents := traces.sampled.get()):
             return observe(index, transactions)
-        changed = {txn.name for txn in transactions if concerns(txn)}
-        with Spans([parent for parent in parents if parent.namespace in changed], name):
+        with Spans([p for p in parents if any(map(concerns, p.changes))], name) as spans:
+            for parent in spans.parents:
+                for namespace in {txn.name for txn in parent.changes}:
+                    later.note(parent, namespace, index, index)
             return observe(index, transactions)
 
     return run
+
+
+def note_unembedded(later: Deferred) -> None:
+    """Keeps the traces of the commands that added grains without vectors."""
+    for parent in traces.sampled.get():
+        for txn in parent.changes:
+            if seqs := {change.seq for change in txn.texts if change.new} - set(txn.vector_seqs):
+                later.note(parent, txn.name, min(seqs), max(seqs))

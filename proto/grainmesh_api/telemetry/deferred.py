@@ -14,6 +14,7 @@ _MAX_WAITING = 1024
 
 class Waiting(NamedTuple):
     parent: Parent
+    namespace: str
     first: int  # log indexes or a namespace's sequence numbers
     last: int
 
@@ -25,12 +26,9 @@ class Deferred:
         self._lock = threading.Lock()
         self._waiting: deque[Waiting] = deque(maxlen=_MAX_WAITING)
 
-    def note(self, first: int, last: int, namespace: str | None = None) -> None:
-        """Keeps the current traces, or those of them that wrote to the namespace."""
-        for parent in traces.sampled.get():
-            if namespace in (None, parent.namespace):
-                with self._lock:
-                    self._waiting.append(Waiting(parent, first, last))
+    def note(self, parent: Parent, namespace: str, first: int, last: int) -> None:
+        with self._lock:
+            self._waiting.append(Waiting(Parent(parent.header), namespace, first, last))
 
     def _take(self, is_due: Callable[[Waiting], bool]) -> list[Waiting]:
         with self._lock:
@@ -51,8 +49,8 @@ class Deferred:
         """A span in every trace that wrote within that range. Those that reach past it wait on."""
         if not self._waiting:
             return traces.NOTHING
-        begun = self._take(lambda one: one.parent.namespace == namespace and one.first <= last)
+        begun = self._take(lambda one: one.namespace == namespace and one.first <= last)
         with self._lock:
             self._waiting.extend(one for one in begun if one.last > last)
-        parents = [one.parent for one in begun if one.last >= first]
+        parents = {one.parent: None for one in begun if one.last >= first}
         return Spans(parents, name, attributes) if parents else traces.NOTHING

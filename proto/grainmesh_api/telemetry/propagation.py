@@ -13,7 +13,7 @@ from grainmesh_api.telemetry import traces
 from grainmesh_api.telemetry.traces import EVERY_CALL, ROOT, Parent
 from grainmesh_api.v1 import service_pb2 as pb
 
-_HEADER = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-0[0-3]")
+_HEADER = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _MAX_STATE_CHARS = 512
 
 Metadata = tuple[tuple[str, str], ...] | None

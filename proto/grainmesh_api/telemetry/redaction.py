@@ -12,7 +12,7 @@ from grainmesh_api.telemetry import traces
 PACKAGES = ("grainmesh_api", "grainmesh_consensus", "grainmesh_node", "grainmesh_router")
 
 _ABOUT_A_CALL = (InvalidArgument, NotFound, Conflict, Denied)
-_ABOUT_THE_SET_UP = ("ERR_TLS", "ERR_FOLDER", "ERR_VERSION", "ERR_WRONG_CLUSTER")
+_ABOUT_THE_SET_UP = ("ERR_CERTIFICATE", "ERR_FOLDER", "ERR_VERSION", "ERR_WRONG_CLUSTER")
 # RocksDB and tantivy have no error types of their own.
 _ABOUT_FILES = re.compile(r"IO error|Corruption: |An IO error occurred|Failed to (open|acquire)")
 _MAX_CHAIN = 8

@@ -112,7 +112,7 @@ class Tracer:
 def _parent_of(context: trace.SpanContext, outer: Parent) -> Parent:
     header = f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags & 3:02x}"
     state = context.trace_state.to_header() if context.trace_state else ""
-    return Parent(header, state, outer.position, outer.namespace)
+    return Parent(header, state, outer.position, outer.changes)
 
 
 def context_of(parent: Parent) -> Context:

@@ -22,16 +22,18 @@ Attributes = Mapping[str, str | int]
 
 EVERY_CALL = -1
 
+_ODD = tuple("13579bdf")
+
 
 class Parent(NamedTuple):
     header: str  # a W3C traceparent
     state: str = ""  # a W3C tracestate
     position: int = EVERY_CALL  # of its call, among those that are merged
-    namespace: str = ""  # of its command, in a log entry. It is never exported
+    changes: Sequence[Any] = ()  # the transactions of its commands, while an entry is applied
 
     @property
     def is_sampled(self) -> bool:
-        return self.header.endswith(("1", "3"))
+        return self.header.endswith(_ODD)
 
 
 ROOT = Parent("")
