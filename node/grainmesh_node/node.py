@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from grainmesh_api import access, calls, request_ids
 from grainmesh_api.errors import Denied, Error, InvalidArgument, Unavailable
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S, REQUEST_WINDOW_MS, check_seconds
+from grainmesh_api.telemetry import instruments, metrics, redaction, traces
 from grainmesh_api.v1.cluster_pb2 import VerifyResponse
 from grainmesh_node import writes
 from grainmesh_node.access import grants, keyring, registry
@@ -29,6 +30,7 @@ from grainmesh_node.storage import keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder, sync_folder
 from grainmesh_node.storage.records import NO_EMBEDDER, Model
+from grainmesh_node.telemetry.gauges import NodeGauges
 from grainmesh_node.ticker import Ticker
 from grainmesh_node.uses import Uses
 from grainmesh_node.verification import Verifier
@@ -51,6 +53,7 @@ class Node:
         role: Role | None = None,
     ) -> None:
         check_seconds(purge_after_s, "purge_after")
+        redaction.guard_loggers()
         self._role = role = role or Alone()
         self._calls_running: set[object] = set()
         self._closing = False
@@ -96,6 +99,7 @@ class Node:
             if machine.cell is None:  # a replica starts it, with its cell's part of the work
                 self.purger.start()
                 stack.callback(self.purger.finish_overdue)
+            stack.callback(instruments.watch(NodeGauges(self).readings))
             self._parts = stack.pop_all()
         _open_nodes.add(self)
 
@@ -135,11 +139,13 @@ class Node:
         if self._backlog:
             self._backlog.reconsider()
 
+    @traces.spanned("log append")
     def propose(self, operation: commands.Operation, namespace: str = "") -> Any:
         """Logs an operation that needs no time and is harmless if applied twice."""
         if writes.grows(operation):
             self.database.room.check_growth()
-        result = self.log.append([commands.pack(operation, namespace, 0)])[0]
+        command = commands.pack(operation, namespace, 0, trace=traces.header_at(0))
+        result = self.log.append([command])[0]
         if isinstance(result, Error):
             raise result
         return result
@@ -198,6 +204,8 @@ class Node:
         if self._closing:
             raise Unavailable("the store is closed", reason="ERR_CLOSED")
 
+    @traces.spanned("log append")
+    @metrics.APPEND_DURATION.timed
     def _write(self, group: Sequence[calls.Write[Any]]) -> list[Any]:
         now_ms = self._role.now_ms()
         results: list[Any] = [None] * len(group)
@@ -222,8 +230,10 @@ class Node:
             if refusal := self._claim_dimensions(call):
                 results[position] = refusal
                 continue
-            operation = writes.operation_of(call)
-            command = commands.pack(operation, call.namespace, now_ms, request_id, actor, grant)
+            operation, trace = writes.operation_of(call), traces.header_at(position)
+            command = commands.pack(
+                operation, call.namespace, now_ms, request_id, actor, grant, trace
+            )
             try:
                 writes.check_room(room, call, size_bytes + len(command))
             except Error as error:

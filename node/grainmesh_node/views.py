@@ -9,6 +9,7 @@ from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import touched
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder
+from grainmesh_node.telemetry.applying import traced
 from grainmesh_node.text.index import TextIndex
 from grainmesh_node.vectors.edge import EdgeEngine
 from grainmesh_node.vectors.engine import Engine
@@ -41,7 +42,16 @@ class Views:
             self.vectors = VectorIndex(database, engine)
             stack.callback(self.vectors.close)
             self.close = stack.pop_all().close
-        machine.observers += [self.texts.observe, self.vectors.observe, self._trim]
+        machine.observers += [
+            traced("text index", self.texts.observe, lambda txn: txn.texts, self.texts.deferred),
+            traced(
+                "vector index",
+                self.vectors.observe,
+                lambda txn: txn.vector_seqs,
+                self.vectors.deferred,
+            ),
+            self._trim,
+        ]
 
     def scrub(self, go_on: Callable[[], object]) -> None:
         """Leaves nothing in the indexes' files that RocksDB had lost before the call."""

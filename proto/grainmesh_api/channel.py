@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from grainmesh_api import callers, limits, mirror, status
 from grainmesh_api.dialing import Dialer, Trust
 from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
+from grainmesh_api.telemetry import propagation
 from grainmesh_api.v1 import backup_pb2, cluster_pb2, service_pb2
 
 PUBLIC_SERVICES = (
@@ -70,8 +71,9 @@ class Channel:
         return error
 
     def invoke(self, method: str, request: bytes, timeout_s: float) -> bytes:
+        request, metadata = propagation.outgoing(method, request, self._headers())
         try:
-            return self._unary[method](request, timeout_s, self._headers())
+            return self._unary[method](request, timeout_s, metadata)
         except grpc.RpcError as error:
             raise self._failure(error) from None
         except ValueError:  # what gRPC raises on a closed channel

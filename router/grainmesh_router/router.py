@@ -23,8 +23,10 @@ from grainmesh_api.errors import Error, Unavailable
 from grainmesh_api.secrets import SEED_BYTES
 from grainmesh_api.slots import first_slot, slot_of
 from grainmesh_api.status import OF_ONE_COPY
+from grainmesh_api.telemetry import traces
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.v1.access_pb2 import CreateTokenRequest
+from grainmesh_node.telemetry import served
 from grainmesh_router.topology import Cluster
 
 T = TypeVar("T")
@@ -79,6 +81,7 @@ class Router:
     def _merge(self, serialized: bytes) -> bytes:
         merged = merging.read_request(serialized)
         outcomes: list[merging.Outcome] = [None] * len(merged)
+        served.merged(merged, outcomes)
         shares: dict[int, dict[int, tuple[int, str, bytes]]] = {}
         need_quorum: set[int] = set()
         unchanged = 0
@@ -103,7 +106,8 @@ class Router:
             try:
                 parts = (call[1:] for call in share.values())
                 request = serialized if whole else merging.write_request(parts)
-                reply = self._topology.invoke(cell, "Merge", request, cell in need_quorum)
+                with traces.only(share):
+                    reply = self._topology.invoke(cell, "Merge", request, cell in need_quorum)
                 answers = merging.read_reply(reply)
                 if whole and not any(isinstance(answer, Error) for answer in answers):
                     return reply
@@ -112,7 +116,8 @@ class Router:
             for (position, call), answer in zip(share.items(), answers, strict=True):
                 try:
                     again = isinstance(answer, Error) and answer.reason in _ANSWERED_ELSEWHERE
-                    outcomes[position] = self._forward(*call) if again else answer
+                    with traces.only([position]):
+                        outcomes[position] = self._forward(*call) if again else answer
                 except Error as error:
                     outcomes[position] = error
             return None

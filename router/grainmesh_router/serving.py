@@ -6,12 +6,14 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from grainmesh_api.channel import PUBLIC_METHODS
 from grainmesh_api.dialing import PathName, Trust
 from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.telemetry import instruments
 from grainmesh_api.v1 import cluster_pb2
 from grainmesh_node.access.cluster import first_token_routine
 from grainmesh_node.access.gate import Gate
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.guard import Guard, require_cluster_tls
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Beside, Server
+from grainmesh_router import gauges
 from grainmesh_router.router import Router
 from grainmesh_router.topology import Cluster
 
@@ -38,6 +40,7 @@ def serve_router(
         stack.enter_context(beside(server))
         cluster = Cluster(nodes, max_calls, trust=trust)
         stack.callback(cluster.close)
+        stack.callback(instruments.watch(lambda: gauges.readings(cluster, trust)))
         router = Router(cluster)
         stack.callback(router.close)
 

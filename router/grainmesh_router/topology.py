@@ -85,6 +85,11 @@ class Cluster:
     def read_backup(self, request: bytes) -> Iterator[bytes]:
         return sources.forward(self._cells, request)
 
+    def standings(self) -> dict[int, tuple[bool, list[Link]]]:
+        """Whether each cell is up, and its replicas, as the last probes found them."""
+        cells = self._cells
+        return {n: (n not in self._down, cells.client(n).links) for n in cells.catalog.cells}
+
     def _probe_all(self) -> None:
         catalog = self.catalog()
         probes = {
@@ -106,12 +111,13 @@ class Cluster:
         try:
             status = link.channel.ask("GetStatus", pb.GetStatusRequest(), _PROBE_TIMEOUT_S)
         except Error as error:
-            link.healthy = False
+            link.healthy, link.status = False, None
             if error.reason == "ERR_TLS":
                 return error.cause
             return f"{link.channel.address} does not answer"
         link.foreign = status.cluster != self._cells.catalog.cluster
         link.healthy = status.state == SERVING and not link.foreign
+        link.status = None if link.foreign else status
         link.leads = status.leader == status.name
         if link.foreign:
             return f"{link.channel.address} is a node of another cluster"

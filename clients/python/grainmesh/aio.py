@@ -6,11 +6,14 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
+from sys import modules
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import access, cal, client, fleet, governance, graph, operations
+from grainmesh import access, cal, client, fleet, governance, graph, operations, telemetry
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
+from grainmesh.telemetry import API
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page, Write
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
@@ -32,7 +35,7 @@ def _awaitable(
         steps, result = operation(*args, **kwargs), None
         try:
             while True:
-                result = await self._call(steps.send(result))
+                result = await self._call(steps.send(result), operation.__name__)
         except StopIteration as stop:
             value: R = stop.value
             return value
@@ -47,15 +50,16 @@ class Items(Generic[R]):
     that others write from then on.
     """
 
-    def __init__(self, client: "_Caller", call: Call[Page[R]]) -> None:
+    def __init__(self, client: "_Caller", call: Call[Page[R]], name: str) -> None:
         self._client = client
+        self._name = name
         self._next: Call[Page[R]] | None = call
         self._unread: deque[R] = deque()
         self._first: asyncio.Task[Page[R]] | None = None
         from_now: bool = isinstance(call, Changes) and call.page_token == NOW
         if from_now:
             with suppress(RuntimeError):  # outside a loop, "now" is the first read
-                self._first = client._call_first(call)
+                self._first = client._call_first(call, name)
 
     def __aiter__(self) -> Self:
         return self
@@ -66,7 +70,7 @@ class Items(Generic[R]):
             if self._next is None:
                 raise StopAsyncIteration
             call, first = self._next, self._first
-            page = await (asyncio.shield(first) if first else self._client._call(call))
+            page = await (asyncio.shield(first) if first else self._client._call(call, self._name))
             self._first, self._next = None, operations.next_page(call, page)
             self._unread.extend(page.items)
         return self._unread.popleft()
@@ -83,7 +87,7 @@ class Items(Generic[R]):
 
 def _paged(operation: Callable[P, Call[Page[R]]]) -> Callable[Concatenate["_Caller", P], Items[R]]:
     def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> Items[R]:
-        return Items(self, operation(*args, **kwargs))
+        return Items(self, operation(*args, **kwargs), operation.__name__)
 
     return as_method(operation, method)
 
@@ -93,16 +97,19 @@ class _Caller:
         self._backend = backend
         self._going_first = set() if going_first is None else going_first
 
-    def _call_first(self, call: Call[R]) -> asyncio.Task[R]:
+    def _call_first(self, call: Call[R], name: str) -> asyncio.Task[R]:
         """Starts a call that the client's later writes wait for."""
-        task = asyncio.get_running_loop().create_task(self._backend.call(call))
+        task = asyncio.get_running_loop().create_task(self._call(call, name))
         self._going_first.add(task)
         task.add_done_callback(self._going_first.discard)
         return task
 
-    async def _call(self, call: Call[R]) -> R:
+    async def _call(self, call: Call[R], name: str = "") -> R:
+        """Without a name, it is part of a call that has its span already."""
         if self._going_first and isinstance(call, Write):
             await asyncio.wait(self._going_first)
+        if name and API in modules:
+            return await telemetry.call_async(name, self._backend.call, call)
         return await self._backend.call(call)
 
 
@@ -319,7 +326,8 @@ class _InThreads:
         self._threads = ThreadPoolExecutor(1024, "grainmesh-aio")
 
     async def call(self, call: Call[R]) -> R:
-        return await asyncio.wrap_future(self._threads.submit(self._blocking._backend.call, call))
+        sent = self._threads.submit(copy_context().run, self._blocking._backend.call, call)
+        return await asyncio.wrap_future(sent)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._blocking.close)
@@ -352,4 +360,5 @@ def connect(
     from grainmesh.remote.nonblocking import Connection
     from grainmesh_api.dialing import Trust
 
+    telemetry.prepare()
     return Client(Connection(address, token, timeout, Trust.of(ca, cluster_tls)))

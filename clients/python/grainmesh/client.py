@@ -3,11 +3,13 @@
 import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from sys import modules
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import access, cal, fleet, governance, graph, operations
+from grainmesh import access, cal, fleet, governance, graph, operations, telemetry
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
+from grainmesh.telemetry import API
 from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
@@ -26,11 +28,14 @@ class Backend(Protocol):
 
 
 def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["_Caller", P], R]:
+    name = operation.__name__
+
     def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> R:
         steps, result = operation(*args, **kwargs), None
         try:
             while True:
-                result = self._backend.call(steps.send(result))
+                call, send = steps.send(result), self._backend.call
+                result = telemetry.call(name, send, call) if API in modules else send(call)
         except StopIteration as stop:
             value: R = stop.value
             return value
@@ -41,9 +46,13 @@ def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["_Caller
 def _paged(
     operation: Callable[P, Call[Page[R]]],
 ) -> Callable[Concatenate["_Caller", P], Iterator[R]]:
+    def fetch(client: "_Caller", call: Call[Page[R]]) -> Page[R]:
+        send = client._backend.call
+        return telemetry.call(operation.__name__, send, call) if API in modules else send(call)
+
     def items(client: "_Caller", call: Call[Page[R]] | None, page: Page[R] | None) -> Iterator[R]:
         while call:
-            page = page or client._backend.call(call)
+            page = page or fetch(client, call)
             yield from page.items
             call, page = operations.next_page(call, page), None
 
@@ -51,7 +60,7 @@ def _paged(
         call = operation(*args, **kwargs)
         # "Now" is the time of this call, not that of the first read from the iterator.
         from_now = isinstance(call, Changes) and call.page_token == NOW
-        return items(self, call, self._backend.call(call) if from_now else None)
+        return items(self, call, fetch(self, call) if from_now else None)
 
     return as_method(operation, method)
 
@@ -287,6 +296,7 @@ def open(
     """
     from grainmesh_node.node import Node
 
+    telemetry.prepare()
     return Client(Node(path, embedder=embedder, qdrant_url=qdrant_url, purge_after_s=purge_after))
 
 
@@ -310,4 +320,5 @@ def connect(
     from grainmesh.remote.blocking import Connection
     from grainmesh_api.dialing import Trust
 
+    telemetry.prepare()
     return Client(Connection(address, token, timeout, Trust.of(ca, cluster_tls)))

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 from grainmesh_api import deadlines
 from grainmesh_api.errors import Overloaded, Unavailable
 from grainmesh_api.limits import MIB
+from grainmesh_api.telemetry import traces
+from grainmesh_api.telemetry.redaction import words_of
 from grainmesh_consensus.combiner import Combiner
 from grainmesh_consensus.etcd import entries
 from grainmesh_consensus.etcd.client import Etcd, rpc
@@ -196,6 +198,7 @@ class EtcdLog:
                     raise Unavailable(error.cause, reason="ERR_NO_QUORUM") from None
             time.sleep(0.02)
 
+    @traces.spanned("read barrier")
     def barrier(self) -> None:
         self._in_a_group(self._barriers, None)
 
@@ -222,7 +225,8 @@ class EtcdLog:
 
     def _check_running(self) -> None:
         if self.halted or self._closing:
-            cause = f"this replica has stopped following its log ({self.halted or 'it is closing'})"
+            why = words_of(self.halted) if self.halted else "it is closing"
+            cause = f"this replica has stopped following its log ({why})"
             raise Unavailable(cause, reason="ERR_NOT_READY")
 
     def close(self) -> None:

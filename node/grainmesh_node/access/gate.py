@@ -18,10 +18,12 @@ from grainmesh_api.errors import (
     Unavailable,
     token_revoked,
 )
+from grainmesh_api.telemetry import traces
 from grainmesh_consensus.combiner import Combiner
 from grainmesh_node.access import keyring, needs
 from grainmesh_node.access.keyring import Caller, Keyring, Limits
 from grainmesh_node.access.meters import Meters
+from grainmesh_node.telemetry import served
 
 Invoke = Callable[[str, bytes], bytes]
 """Answers a method's serialized request with its serialized reply, or raises an `Error`."""
@@ -205,13 +207,15 @@ class Gate:
                 admitted[position] = self._admit(caller, method, part)
             except Error as error:
                 outcomes[position] = error
+        if not (whole := len(admitted) == len(parts)):
+            served.merged(parts, outcomes)
         if not admitted:
             return merging.write_reply(outcomes)
-        whole = len(admitted) == len(parts)
         kept = parts if whole else [parts[position] for position in admitted]
         reads = any(method in merging.READS for method, _ in kept)
         request = request if whole else merging.write_request(kept)
-        reply = self._serve(caller, serve, "Merge", request, reads)
+        with traces.only(admitted):
+            reply = self._serve(caller, serve, "Merge", request, reads)
         if whole and not caller.keyring.has_quotas:
             self._meters.charge([caller.limits], len(reply))
             return reply

@@ -50,7 +50,7 @@ class Duties:
         self._embedding_depends_on: object = None
         self.state = SERVING
         self.durable = Position(0, 0)
-        self.leader_id = self.term = self.log_bytes = self._log_used_bytes = 0
+        self.leader_id = self.term = self.log_bytes = self.log_used_bytes = 0
         self.catalog_version = 0
         self.disk_shortage = ""
         node.database.room.disk = f"the disk of replica {config.name} of cell {config.cell}"
@@ -103,7 +103,7 @@ class Duties:
                 status.raftTerm,
                 status.dbSize,
             )
-            self._log_used_bytes = status.dbSizeInUse
+            self.log_used_bytes = status.dbSizeInUse
             self._log.full = status.dbSizeInUse > FULL_BYTES
             with deadlines.within(1.0):
                 self._log.barrier()
@@ -129,7 +129,7 @@ class Duties:
             return
         peers.promote_learners()
         if safe := peers.safe_position(self._log_epoch):
-            self._trimmer.trim(safe, self._log_used_bytes)
+            self._trimmer.trim(safe, self.log_used_bytes)
         if (feature := peers.common_feature()) > cell.feature:
             self._node.propose(commands.RaiseFeature(feature))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
+from grainmesh_api.telemetry import instruments
 from grainmesh_node.access.cluster import first_token_routine
 from grainmesh_node.access.gate import Gate
 from grainmesh_node.cell.config import ReplicaConfig
@@ -12,6 +13,7 @@ from grainmesh_node.cell.service import ReplicaService
 from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS, Beside, Server
+from grainmesh_node.telemetry import replica_gauges
 
 
 @contextmanager
@@ -29,6 +31,7 @@ def serve_replica(
         stack.enter_context(beside(server))
         replica = Replica(config)
         stack.callback(replica.close)
+        stack.callback(instruments.watch(lambda: replica_gauges.readings(replica)))
         service = ReplicaService(replica)
         gate = Gate(service, config.admin_token, of_node=True)
         server.start(

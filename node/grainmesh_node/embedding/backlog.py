@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 
 from grainmesh_api.codec import payload_of
 from grainmesh_api.errors import PASSING, Error, Unavailable
+from grainmesh_api.telemetry.deferred import Deferred
+from grainmesh_api.telemetry.redaction import words_of
 from grainmesh_node.embedding.chunks import chunks_of
 from grainmesh_node.embedding.embedder import Embedder
 from grainmesh_node.embedding.refusals import embed_grains
@@ -15,6 +17,7 @@ from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.namespace import NamespaceReader, checked_address, namespaces
 from grainmesh_node.storage.records import Model
+from grainmesh_node.telemetry.applying import note_unembedded
 from grainmesh_node.text.forms import embedding_text
 
 logger = logging.getLogger(__name__)
@@ -48,6 +51,7 @@ class Backlog:
         self._failure: Exception | None = None
         self._rounds = self._applied = 0
         self._closing = False
+        self._deferred = Deferred()
         self._worker = threading.Thread(target=self._run, name="grainmesh-embed", daemon=True)
 
     def start(self) -> None:
@@ -56,6 +60,7 @@ class Backlog:
     def observe(self, _index: int, transactions: Sequence[Transaction]) -> None:
         if not transactions:
             return
+        note_unembedded(self._deferred)
         with self._changed:
             for txn in transactions:
                 self._theirs.discard(txn.name)
@@ -88,7 +93,7 @@ class Backlog:
                 self._database.room.check_growth()  # or each recall would wait in vain
                 with self._changed:
                     if self._failure and self._rounds > first_round:
-                        cause = f"vectors cannot be computed: {self._failure}"
+                        cause = f"vectors cannot be computed: {words_of(self._failure)}"
                         raise Unavailable(cause, reason="ERR_EMBEDDER")
                     left_s = deadline - time.monotonic()
                     if left_s <= 0 or self._closing:
@@ -144,8 +149,12 @@ class Backlog:
         self._database.room.check_growth()
         with self._database.read(namespace) as snapshot:
             texts, upto_seq = self._pending_texts(NamespaceReader(snapshot, namespace))
-        if not upto_seq:
-            return
+        if upto_seq:
+            first_seq, size = min(texts, default=upto_seq), {"grainmesh.batch.size": len(texts)}
+            with self._deferred.each("embed", namespace, first_seq, upto_seq, size):
+                self._embed_texts(namespace, texts, upto_seq)
+
+    def _embed_texts(self, namespace: str, texts: dict[int, list[str]], upto_seq: int) -> None:
         computed = embed_grains(self._embedder, list(texts.values()))
         if len(computed) < len(texts):
             upto_seq = list(texts)[len(computed)] - 1

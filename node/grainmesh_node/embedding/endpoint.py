@@ -86,8 +86,9 @@ class EndpointEmbedder:
             time.sleep(min(float(asked), _MAX_RETRY_AFTER_S) if asked.isdecimal() else delay_s)
             reply = self._post_once(texts)
         if not reply.is_success:
-            # Some services quote the key that they refuse.
+            # Some services quote the key or the text that they refuse, and this error is logged.
             body = reply.text.replace(self._key, "***") if self._key else reply.text
+            body = body if texts == ["probe"] else reply.reason_phrase
             hint = f"; check {API_KEY_VARIABLE}" if reply.status_code in (401, 403) else ""
             raise self._failure(
                 f"answered HTTP {reply.status_code} ({body[:200].strip()}){hint}",

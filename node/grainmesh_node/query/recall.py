@@ -8,6 +8,7 @@ from grainmesh_api.calls import Hit, Hits
 from grainmesh_api.codec import created_ms
 from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_api.grain import shared_payload
+from grainmesh_api.telemetry import traces
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
 from grainmesh_node.query import hyperedges, newest, weights
@@ -144,7 +145,7 @@ class Recaller:
         embedder, backlog = self._embedding
         if model is None or model.id != backlog.model.id:
             raise Unavailable("the cell's model has changed since this node started; restart it")
-        return vector or embedder.embed([call.query])[0]
+        return vector or _embed_query(embedder, call.query)
 
     def _await_vectors(self, backlog: Backlog, namespaces: list[str]) -> None:
         """Within one bound for all of them. The reply counts what is left."""
@@ -155,3 +156,8 @@ class Recaller:
                 turns.step_aside()
                 with suppress(Unavailable):
                     backlog.wait(namespace, state.seq, until - time.monotonic())
+
+
+@traces.spanned("embed query")
+def _embed_query(embedder: Embedder, query: str) -> bytes:
+    return embedder.embed([query])[0]

@@ -35,6 +35,7 @@ class Link:
         self.leads = False  # its etcd member does, which saves a hop for each write
         self.foreign = False  # a probe found that the address has passed to another cluster
         self.shunned_until = 0.0
+        self.status: cluster_pb2.GetStatusResponse | None = None  # the answer to the last probe
 
     def invoke(self, method: str, request: bytes) -> bytes:
         if self.foreign:

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 from grainmesh_api import limits, merging, messages
 from grainmesh_api.errors import Error, InvalidArgument
+from grainmesh_api.telemetry import traces
 from grainmesh_api.v1 import cluster_pb2
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.methods import METHODS, Method
+from grainmesh_node.telemetry import served
 
 
 class _Part(NamedTuple):
@@ -38,6 +40,7 @@ class NodeService:
     def _merge(self, merged: list[merging.Request]) -> bytes:
         """The writes share one log entry, and the reads one barrier."""
         outcomes: list[merging.Outcome] = [None] * len(merged)
+        served.merged(merged, outcomes)
         reads: list[_Part] = []
         writes: list[_Part] = []
         for position, (name, serialized) in enumerate(merged):
@@ -52,7 +55,8 @@ class NodeService:
                 outcomes[position] = error
 
         if not all(part.call.local for part in reads):
-            self._node.log.barrier()
+            with traces.only(part.position for part in reads):
+                self._node.log.barrier()
         room_bytes = limits.MAX_REPLY_BYTES
         for part in reads:
             try:
@@ -63,7 +67,8 @@ class NodeService:
             else:
                 if (room_bytes := room_bytes - len(reply)) <= 0:
                     break
-        results = self._node.write_all([part.call for part in writes]) if writes else []
+        with traces.only(part.position for part in writes):
+            results = self._node.write_all([part.call for part in writes]) if writes else []
         for part, result in zip(writes, results, strict=True):
             outcomes[part.position] = result if isinstance(result, Error) else part.reply(result)
         return merging.write_reply(outcomes)

@@ -171,6 +171,7 @@ class Command(msgspec.Struct, array_like=True):
     namespace: str  # empty if the operation is about the whole cell
     operation: msgspec.Raw
     grant: Grant | None = None
+    trace: str = ""  # a traceparent, for spans alone
 
 
 def pack(
@@ -180,9 +181,10 @@ def pack(
     request_id: bytes | None = None,
     actor: str = "",
     grant: Grant | None = None,
+    trace: str = "",
 ) -> bytes:
     packed = msgspec.Raw(encode(operation))
-    return encode(Command(time_ms, actor, request_id, namespace, packed, grant))
+    return encode(Command(time_ms, actor, request_id, namespace, packed, grant, trace))
 
 
 def put_catalog(catalog: Catalog) -> PutCatalog:

@@ -31,6 +31,7 @@ from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.records import encode
 from grainmesh_node.storage.touched import Touched
+from grainmesh_node.telemetry.applying import Applying
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class Machine:
         self.catalog_version = cell_keys.catalog_version(database.get)
         self.observers: list[Observer] = []
         self._unpublished = self._effects()
+        self._applying = Applying(self.applied, [])
 
     def _effects(self) -> Effects:
         return Effects(self._database, self.clock_ms, self.model, self.cell, self.catalog_version)
@@ -73,7 +75,8 @@ class Machine:
         """A command's result is its value or, if it was refused, its `Error`."""
         self._database.check()
         effects = self._effects()
-        results = [_run(effects, commands.decode_command(command)) for command in entry]
+        self._applying = applying = Applying(index, list(map(commands.decode_command, entry)))
+        results = [_run(effects, command) for command in applying.commands(effects.transactions)]
         moves.feed(effects, index)
         writes, transactions = effects.writes, effects.transactions
         if effects.model is not self.model:
@@ -103,8 +106,9 @@ class Machine:
         effects = self._unpublished
         self.model, self.cell = effects.model, effects.cell
         self.catalog_version = effects.catalog_version
-        for observer in self.observers:
-            observer(self.applied, effects.transactions)
+        with self._applying:
+            for observer in self.observers:
+                observer(self.applied, effects.transactions)
         self._database.publish()
         self._unpublished = self._effects()
 

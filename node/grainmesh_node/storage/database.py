@@ -11,6 +11,7 @@ import rocksdict
 from grainmesh_api import turns
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MIB
+from grainmesh_api.telemetry.redaction import words_of
 from grainmesh_node.clock import wall_ms
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.cache import Cache
@@ -259,7 +260,8 @@ class Database:
 
     def check(self) -> None:
         if self._failure:
-            cause = f"the store stopped after a write failed ({self._failure}); open it again"
+            why = words_of(self._failure)
+            cause = f"the store stopped after a write failed ({why}); open it again"
             raise Unavailable(cause, reason="ERR_STORAGE")
 
     def statistic(self, name: str) -> str:

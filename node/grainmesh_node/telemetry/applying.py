@@ -47,8 +47,10 @@ class Applying:
             self._spans.__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._spans:
-            self._spans.__exit__(kind, error, traceback)
+        self._commands, self._changes = [], {}  # which may be large
+        if spans := self._spans:
+            self._spans = None
+            spans.__exit__(kind, error, traceback)
         metrics.APPLY_DURATION.record((), perf_counter() - self._started)
 
 

@@ -31,6 +31,7 @@ class NodeGauges:
             cell = str(node.machine.cell.number if node.machine.cell else 0)
             yield metrics.INDEX_LAG, (cell, "text"), node.views.texts.lag
             yield metrics.INDEX_LAG, (cell, "vector"), node.views.vectors.lag
+            yield metrics.DISK_RESERVE, (cell,), node.database.room.reading.reserve_bytes
             if node.machine.cell is None:  # a replica reports these while it is not open too
                 yield from disk_readings(node.folder.path, cell, etcd=False)
             yield metrics.EMBEDDING_LAG, (cell,), self._embedding_lag() if node.can_embed else 0

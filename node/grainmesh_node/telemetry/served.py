@@ -25,6 +25,7 @@ _MERGEABLE = merging.READS | merging.WRITES
 class _Call(threading.local):
     error: Error | None = None
     parts: tuple[Sequence[merging.Request], Sequence[merging.Outcome]] | None = None
+    awaits_parts = False
 
 
 _call = _Call()
@@ -41,8 +42,12 @@ def failed(error: Error) -> None:
 
 
 def merged(requests: Sequence[merging.Request], outcomes: Sequence[merging.Outcome]) -> None:
-    """Has a Merge counted as the calls in it, by what `outcomes` holds when it ends."""
-    _call.parts = requests, outcomes
+    """Has a Merge counted as the calls in it, by what `outcomes` holds when it ends.
+
+    The first to tell sees all of them, and later ones only those that were let through.
+    """
+    if _call.awaits_parts:
+        _call.awaits_parts, _call.parts = False, (requests, outcomes)
 
 
 def unary(method: str, handle: Unary) -> Unary:
@@ -57,6 +62,7 @@ def unary(method: str, handle: Unary) -> Unary:
             spans.__enter__()
         else:
             traces.unsampled.set(parents[0] if tracer or parents[0] is not ROOT else None)
+        _call.awaits_parts = method == "Merge"
         _in_progress.add(context)
         try:
             return handle(request, context)

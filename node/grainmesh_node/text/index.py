@@ -15,6 +15,9 @@ from pathlib import Path
 
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MIB
+from grainmesh_api.telemetry import traces
+from grainmesh_api.telemetry.deferred import Deferred
+from grainmesh_api.telemetry.redaction import words_of
 from grainmesh_api.turns import in_turns
 from grainmesh_node.state.transaction import TextChange, Transaction
 from grainmesh_node.storage import keys, touched
@@ -71,11 +74,17 @@ class TextIndex:
         self._resident = Resident(self._read_namespace)
         self._hurry = self._closing = False
         self.failure: Exception | None = None
+        self.deferred = Deferred()
         with database.read() as snapshot:
             self._index = self.durable_index = touched.number_at(snapshot, keys.APPLIED)
             self._recover(snapshot, folder)
         self._committer = threading.Thread(target=self._run, name="grainmesh-bm25", daemon=True)
         self._committer.start()
+
+    @property
+    def lag(self) -> int:
+        """The changes that are searched from memory, because tantivy has not committed them."""
+        return len(self._unread) + sum(len(tail.documents) for tail in self._tails.copy().values())
 
     def _recover(self, snapshot: Snapshot, folder: Path) -> None:
         try:
@@ -202,7 +211,8 @@ class TextIndex:
                 _write(successor, update)
             self._replace_segments(successor, bookmark)
         else:
-            self._segments.commit(bookmark)
+            with self.deferred.batch("text index commit", lambda write: write.last <= index):
+                self._segments.commit(bookmark)
         searcher = self._segments.searcher()
         with self._lock:
             searcher.carry_sizes(self._searcher, growth)
@@ -279,9 +289,10 @@ class TextIndex:
 
     def _check_running(self) -> None:
         if self.failure:
-            cause = f"the keyword index stopped ({self.failure}); open the store again"
+            cause = f"the keyword index stopped ({words_of(self.failure)}); open the store again"
             raise Unavailable(cause, reason="ERR_STORAGE")
 
+    @traces.spanned("text index search")
     def search(
         self,
         namespace: str,

@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Collection, Sequence, Set
 
 from grainmesh_api.errors import Error
+from grainmesh_api.telemetry import traces
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.namespace import latest_state
@@ -42,6 +43,7 @@ class VectorIndex:
         self._engine = engine
         self._cache = Cache(database)
         self._mirror = Mirror(database, engine)
+        self.deferred = self._mirror.deferred
         self._written_at = self._served_at = -math.inf
         self._wake, self._closing = threading.Event(), threading.Event()
         self._follower = threading.Thread(target=self._run, name="grainmesh-vectors", daemon=True)
@@ -50,6 +52,10 @@ class VectorIndex:
     @property
     def durable_index(self) -> int:
         return self._mirror.durable_index
+
+    @property
+    def lag(self) -> int:
+        return lag.points if (lag := self._mirror.lag) else 0
 
     def observe(self, index: int, transactions: Sequence[Transaction]) -> None:
         for txn in transactions:
@@ -74,6 +80,7 @@ class VectorIndex:
         if model and not self._cache.holds(namespace, model):
             self._mirror.settle(namespace, model)
 
+    @traces.spanned("vector index search")
     def search(
         self,
         namespace: str,

@@ -11,6 +11,7 @@ from operator import itemgetter
 import msgspec
 
 from grainmesh_api.errors import Unavailable
+from grainmesh_api.telemetry.deferred import Deferred
 from grainmesh_node.embedding.chunks import MAX_CHUNKS
 from grainmesh_node.state import cell_keys
 from grainmesh_node.storage import keys, records, touched
@@ -53,6 +54,7 @@ class Mirror:
         self._lock, self._turnstile = threading.Lock(), threading.Lock()
         self._noted: Lag | None = None  # where writes are noted, also while `lag` is worked out
         self.lag: Lag | None = None
+        self.deferred = Deferred()
         self._model: Model | None = None
         self.durable_index = self.unsaved_points = 0
 
@@ -236,7 +238,9 @@ class Mirror:
                     deletes.append(_point_id(tag, seq, 0))
         if deletes:
             deletes += self._later_chunks(deletes, {owed.namespace for owed in taken}, self._model)
-        self._engine.update(list(upserts.values()), deletes)
+        copied = {(name, entry) for name, entry, _ in taken}
+        with self.deferred.batch("vector index copy", lambda w: (w.namespace, w.last) in copied):
+            self._engine.update(list(upserts.values()), deletes)
         self.unsaved_points += len(upserts) + len(deletes)
         lag.done()
 

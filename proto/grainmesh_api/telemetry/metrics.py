@@ -29,6 +29,7 @@ EMBEDDING_LAG = Gauge(
 )
 DISK_USED = Gauge("grainmesh.disk.used", "By", "Size of the data folder's parts", ("cell", "part"))
 DISK_FREE = Gauge("grainmesh.disk.free", "By", "Room left on the data folder's disk", _CELL)
+DISK_RESERVE = Gauge("grainmesh.disk.reserve", "By", "With less room, writes are refused", _CELL)
 DISK_CAPACITY = Gauge("grainmesh.disk.capacity", "By", "Size of the data folder's disk", _CELL)
 LOG_SIZE = Gauge("grainmesh.log.size", "By", "What the log holds", _CELL)
 LOG_LIMIT = Gauge("grainmesh.log.limit", "By", "The log size past which writes are refused", _CELL)

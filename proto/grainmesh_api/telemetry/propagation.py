@@ -51,6 +51,8 @@ def incoming(method: str, request: bytes, metadata: Iterable[Any]) -> list[Paren
 
 def _of_each_call(request: bytes) -> list[Parent]:
     with suppress(DecodeError):
-        each = islice(pb.MergeRequest.FromString(request).traceparents.items(), limits.MAX_MERGED_CALLS)
+        each = islice(
+            pb.MergeRequest.FromString(request).traceparents.items(), limits.MAX_MERGED_CALLS
+        )
         return [Parent(header, "", at) for at, header in sorted(each) if _HEADER.fullmatch(header)]
     return []

@@ -79,7 +79,12 @@ class Tracer:
         return _parent_of(context, ROOT) if context.is_valid else ROOT
 
     def start(
-        self, parents: Sequence[Parent], name: str, attributes: Attributes | None, kind: str, links: Sequence[Parent]
+        self,
+        parents: Sequence[Parent],
+        name: str,
+        attributes: Attributes | None,
+        kind: str,
+        links: Sequence[Parent],
     ) -> tuple[tuple[Parent, ...], list[tuple[int, Any]]]:
         """The parents for what comes within, and the open spans with their calls' positions."""
         inner, opened = [], list[tuple[int, Any]]()

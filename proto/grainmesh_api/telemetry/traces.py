@@ -116,6 +116,20 @@ def only(positions: Iterable[int]) -> AbstractContextManager[object]:
     return Spans(p._replace(position=numbers[p.position]) for p in parents if p.position in numbers)
 
 
+def of_new_call() -> Parent:
+    """In the SDK: the call's own span, or else whatever the application is in."""
+    if tracer is None:
+        return ROOT
+    return parents[0] if (parents := sampled.get()) else unsampled.get() or tracer.of_application()
+
+
+def of_group(calls: Sequence[Parent]) -> Spans:
+    if len(calls) == 1:
+        return Spans(calls)
+    each = [c._replace(position=at) for at, c in enumerate(calls) if c.header and c.is_sampled]
+    return Spans(each)
+
+
 def header_at(position: int) -> str:
     """The trace of one of the merged calls, if it is sampled."""
     for parent in sampled.get():

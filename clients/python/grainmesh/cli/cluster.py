@@ -80,7 +80,7 @@ def up(
     purge_after_s: float,
 ) -> None:
     """Run a whole cluster on this machine until stopped."""
-    with until_stopped(monitoring.log_format):
+    with until_stopped(monitoring.log_format, monitoring.log_level):
         from grainmesh_router.local.cluster import LocalCluster, Options
 
         given = {"qdrant-url": qdrant_url, "log-window": window_mib, "purge-after": purge_after_s}

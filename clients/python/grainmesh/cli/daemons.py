@@ -65,14 +65,14 @@ def absolute(path: str | None) -> Path | None:
 
 
 @contextmanager
-def until_stopped(log_format: str = "text") -> Iterator[None]:
+def until_stopped(log_format: str = "text", log_level: str = "warning") -> Iterator[None]:
     """SIGINT and SIGTERM unwind the block, which is the normal way for it to end."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         from grainmesh_node.telemetry import logs
 
-        logs.start(log_format)
+        logs.start(log_format, log_level)
         yield
 
 

@@ -27,11 +27,12 @@ class Monitoring(NamedTuple):
     http_port: int | None
     allowed_hosts: tuple[str, ...]
     log_format: str
+    log_level: str
 
     def arguments(self) -> list[str]:
         """What to pass on to a server that this process starts, but for the port."""
         hosts = [f"--allow-host={host}" for host in self.allowed_hosts]
-        return [f"--log-format={self.log_format}", *hosts]
+        return [f"--log-format={self.log_format}", f"--log-level={self.log_level}", *hosts]
 
     def start(self, role: str) -> "Watching":
         from grainmesh_node.telemetry.watching import Watching
@@ -70,10 +71,22 @@ def with_monitoring(command: Command) -> Command:
         help="Another Host that the HTTP port answers to.",
     )
     @log_format_option
+    @click.option(
+        "--log-level",
+        type=click.Choice(["error", "warning", "info", "debug"]),
+        default="warning",
+        show_default=True,
+        help="info adds a line for each call that fails, and debug for every call.",
+    )
     @functools.wraps(command)
     def run(
-        *args: Any, http_port: int | None, allow_host: tuple[str, ...], log_format: str, **rest: Any
+        *args: Any,
+        http_port: int | None,
+        allow_host: tuple[str, ...],
+        log_format: str,
+        log_level: str,
+        **rest: Any,
     ) -> None:
-        command(*args, monitoring=Monitoring(http_port, allow_host, log_format), **rest)
+        command(*args, monitoring=Monitoring(http_port, allow_host, log_format, log_level), **rest)
 
     return run

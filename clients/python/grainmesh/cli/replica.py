@@ -140,7 +140,7 @@ def node(
         return
     if config.cell and not join:
         raise click.UsageError("a node of any cell but 0 needs --join")
-    with until_stopped(monitoring.log_format):
+    with until_stopped(monitoring.log_format, monitoring.log_level):
         from grainmesh_api.addresses import parse_list
         from grainmesh_node.cell.serving import serve_replica
 

@@ -43,7 +43,7 @@ def serve(
     purge_after_s: float,
 ) -> None:
     """Serve a data folder over gRPC until stopped."""
-    with until_stopped(monitoring.log_format):
+    with until_stopped(monitoring.log_format, monitoring.log_level):
         from grainmesh_router import standalone
 
         watching = monitoring.start("serve")
@@ -85,7 +85,7 @@ def router(
     max_calls: int,
 ) -> None:
     """Run a router for a cluster until stopped."""
-    with until_stopped(monitoring.log_format):
+    with until_stopped(monitoring.log_format, monitoring.log_level):
         from grainmesh_api.addresses import parse_list
         from grainmesh_router.serving import serve_router
 

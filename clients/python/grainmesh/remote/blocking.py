@@ -47,13 +47,11 @@ class Connection:
         method, request, timeout_s = policy.request_for(group)
         peer, address = self._peer, self._peer.address
         reply: bytes | Error
-        if peer.direct:
-            reply = peer.direct.invoke(method, request, timeout_s)
-        else:
-            try:
-                reply = self._channels[address].invoke(method, request, timeout_s)
-            except Error as error:
-                reply = error
+        try:
+            with policy.traces_of(group):
+                reply = (peer.direct or self._channels[address]).invoke(method, request, timeout_s)
+        except Error as error:
+            reply = error
         return policy.outcomes_of(peer, address, group, reply)
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 import grpc
@@ -15,6 +16,7 @@ from grainmesh_api.calls import Call
 from grainmesh_api.dialing import Dialer, Trust
 from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
 from grainmesh_api.merging import Outcome
+from grainmesh_api.telemetry import propagation
 
 R = TypeVar("R")
 
@@ -102,11 +104,15 @@ class Connection:
         reply: bytes | Error
         try:
             if peer.direct:
-                sent = self._threads.submit(peer.direct.invoke, method, request, timeout_s)
+                with policy.traces_of(group):
+                    run = copy_context().run
+                sent = self._threads.submit(run, peer.direct.invoke, method, request, timeout_s)
                 reply = await asyncio.wrap_future(sent)
             else:
                 send = (self._methods.get(address) or self._open(address))[method]
-                reply = await send(request, timeout=timeout_s, metadata=peer.metadata)
+                with policy.traces_of(group):
+                    request, metadata = propagation.outgoing(method, request, peer.metadata)
+                reply = await send(request, timeout=timeout_s, metadata=metadata)
         except grpc.RpcError as error:
             reply = status.from_rpc_error(error, address)
             if (

@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from grainmesh.remote import wire
@@ -21,6 +22,7 @@ from grainmesh_api.errors import (
     Unavailable,
 )
 from grainmesh_api.status import OF_ONE_COPY
+from grainmesh_api.telemetry import traces
 
 if TYPE_CHECKING:
     from grainmesh.remote.direct import Direct
@@ -103,12 +105,14 @@ class Exchange:
         "method",
         "read",
         "request",
+        "trace",
     )
 
     def __init__(self, peer: Peer, call: Call[Any]) -> None:
         peer.check_open()
         self.method, request, self.read = wire.encode(call)
         self.request = request.SerializeToString()
+        self.trace = traces.of_new_call()
         self._peer = peer
         self._started = time.monotonic()
         self._backoff_s = 0.02
@@ -164,6 +168,13 @@ def request_for(group: Sequence[Exchange]) -> tuple[str, bytes, float]:
         return group[0].method, group[0].request, timeout_s
     merged = merging.write_request((exchange.method, exchange.request) for exchange in group)
     return "Merge", merged, timeout_s
+
+
+def traces_of(group: Sequence[Exchange]) -> AbstractContextManager[object]:
+    """Whoever sends a group does so in the traces of all of its calls, and no other."""
+    if traces.tracer is None:
+        return traces.NOTHING
+    return traces.of_group([exchange.trace for exchange in group])
 
 
 def outcomes_of(
