@@ -11,11 +11,20 @@ from grainmesh_bench.options import json_option, scratch_option, seed_option
 from grainmesh_bench.peers import commands as peers
 from grainmesh_bench.quality import commands as quality
 from grainmesh_bench.scale import commands as scale
+from grainmesh_bench.telemetry.commands import telemetry
 from grainmesh_bench.vectors import vectors
 
 
 @click.group(
-    commands=[*load.COMMANDS, *peers.COMMANDS, *quality.COMMANDS, *scale.COMMANDS, graph, vectors]
+    commands=[
+        *load.COMMANDS,
+        *peers.COMMANDS,
+        *quality.COMMANDS,
+        *scale.COMMANDS,
+        graph,
+        telemetry,
+        vectors,
+    ]
 )
 def bench() -> None:
     """Measure Grainmesh."""

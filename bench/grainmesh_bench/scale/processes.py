@@ -77,7 +77,7 @@ class Peak:
 class Command:
     """A running `grainmesh` command, which the end of the block kills if need be."""
 
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: object, environment: dict[str, str] | None = None) -> None:
         self._name = f"grainmesh {arguments[0]}"
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -85,7 +85,7 @@ class Command:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._errors,
-            env=child_environment(),
+            env=environment or child_environment(),
         )
 
     def __enter__(self) -> Self:

@@ -6,6 +6,7 @@ import prometheus_client
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
 from opentelemetry.sdk.metrics import MeterProvider
 
+from grainmesh_api.telemetry import exporters
 from grainmesh_api.telemetry.collection import Producer
 
 
@@ -19,7 +20,8 @@ class Page:
         reader = PrometheusMetricReader(
             disable_target_info=True, scope_info_enabled=False, registry=registry
         )
-        reader._metric_producers = (Producer(role),)  # it has no argument for them
+        if not exporters.disabled():
+            reader._metric_producers = (Producer(role),)  # it has no argument for them
         self._provider = MeterProvider([reader], shutdown_on_exit=False)
 
     def render(self) -> bytes:

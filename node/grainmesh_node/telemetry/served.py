@@ -10,7 +10,7 @@ import grpc
 
 from grainmesh_api import channel, merging, status
 from grainmesh_api.errors import Error
-from grainmesh_api.telemetry import propagation, traces
+from grainmesh_api.telemetry import exporters, propagation, traces
 from grainmesh_api.telemetry.counting import count
 from grainmesh_api.telemetry.traces import ROOT, Parent, Spans
 
@@ -38,7 +38,7 @@ def in_progress() -> int:
 
 def failed(error: Error) -> None:
     """Tells how the call that this thread serves is ending."""
-    _call.error = error
+    _call.error = error  # each observed call clears it first
 
 
 def merged(requests: Sequence[merging.Request], outcomes: Sequence[merging.Outcome]) -> None:
@@ -50,8 +50,12 @@ def merged(requests: Sequence[merging.Request], outcomes: Sequence[merging.Outco
         _call.awaits_parts, _call.parts = False, (requests, outcomes)
 
 
+def _is_observed(method: str) -> bool:
+    return method in channel.PUBLIC_METHODS and not exporters.disabled()
+
+
 def unary(method: str, handle: Unary) -> Unary:
-    if method not in channel.PUBLIC_METHODS:
+    if not _is_observed(method):
         return handle
 
     def observed(request: bytes, context: grpc.ServicerContext) -> bytes:
@@ -62,7 +66,7 @@ def unary(method: str, handle: Unary) -> Unary:
             spans.__enter__()
         else:
             traces.unsampled.set(parents[0] if tracer or parents[0] is not ROOT else None)
-        _call.awaits_parts = method == "Merge"
+        _call.error, _call.awaits_parts = None, method == "Merge"
         _in_progress.add(context)
         try:
             return handle(request, context)
@@ -79,13 +83,14 @@ def unary(method: str, handle: Unary) -> Unary:
 
 def streaming(method: str, handle: Streaming) -> Streaming:
     """A stream has one span, and none for each of its pages, since it may never end."""
-    if method not in channel.PUBLIC_METHODS:
+    if not _is_observed(method):
         return handle
 
     def observed(request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
         started = perf_counter()
         spans = _spans(method, propagation.incoming(method, request, context.invocation_metadata()))
         traces.unsampled.set(traces.tracer and ROOT)
+        _call.error = None
         _in_progress.add(context)
         try:
             yield from handle(request, context)

@@ -27,9 +27,13 @@ def _otlp_setting(signal: str, name: str) -> str:
     return (own or os.getenv(f"OTEL_EXPORTER_OTLP_{name}") or "").strip()
 
 
+def disabled() -> bool:
+    return os.getenv("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+
+
 def wanted(signal: str) -> list[str]:
     """The names of the exporters for "traces", "metrics" or "logs"."""
-    if os.getenv("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+    if disabled():
         return []
     listed = os.getenv(f"OTEL_{signal.upper()}_EXPORTER", "").strip().lower()
     names = (listed or ("otlp" if _otlp_setting(signal, "ENDPOINT") else "")).split(",")
