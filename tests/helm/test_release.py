@@ -52,11 +52,9 @@ def test_every_option_installs_and_secrets_last_through_upgrade_and_reinstall(pl
     assert secrets(namespace) == first
     assert "replicas cannot go from 5 to 3" in namespace.deploy(cells=3).err
     # No pod runs here, so no resize ever finishes.
-    assert namespace.helm("rollback", "grainmesh", 1, "--timeout=1s").code
     for _ in range(2):
-        assert cells(namespace) == [0, 1, 2]
         namespace.deploy(cells=1, replicas=5, tls={"names": ["memory.example"]}).ok()
-    assert cells(namespace) == [0, 1, 2]
+        assert cells(namespace) == [0, 1, 2]
 
     renamed = secrets(namespace)
     assert [name for name in first if renamed[name] != first[name]] == ["grainmesh-tls"]
@@ -67,6 +65,10 @@ def test_every_option_installs_and_secrets_last_through_upgrade_and_reinstall(pl
     again = secrets(namespace)
     for kept in ("grainmesh-admin-token", "grainmesh-tls-ca", "grainmesh-cluster-tls-ca"):
         assert again[kept] == first[kept]
+
+    namespace.deploy(cells=2).ok()
+    assert "before-rollback" in namespace.helm("rollback", "grainmesh", 1, "--timeout=1s").err
+    assert cells(namespace) == [0, 1]
 
 
 class Release:
