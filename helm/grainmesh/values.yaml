@@ -116,6 +116,8 @@ monitoring:
 backup:
   enabled: false
   schedule: "17 3 * * *"
+  # Exports what has been erased, so that a restore does not bring it back.
+  tombstonesSchedule: "47 * * * *"
   keep: 7
   # A claim of your own, in place of the one that the chart makes.
   existingClaim: ""

@@ -85,6 +85,12 @@ class Release:
         self.kubelet.wait_for(lambda: self.namespace.get(f"jobs/{name}")["status"].get("succeeded"))
         return self.kubelet.logs(f"{name}-*")
 
+    def run_now(self, name):
+        job = self.namespace.get(f"cronjobs/grainmesh-{name}")["spec"]["jobTemplate"]
+        job["metadata"] = {"name": f"grainmesh-{name}-now"}
+        self.namespace.request("POST", "jobs", json=job).raise_for_status()
+        self.await_job(f"{name}-now")
+
     def await_nodes(self, count):
         self.kubelet.wait_for(lambda: len(self.kubelet.ready("node")) == count)
 
@@ -177,16 +183,18 @@ def test_the_jobs_back_up_restore_and_load_test(plane, tmp_path):
     small = {"replicas": 1, "embedder": {"source": "none"}}
     with released(plane, tmp_path / "old", **small, backup={"enabled": True}) as old:
         with old.connect() as db:
-            kept = note(db, "kept")
-        job = old.namespace.get("cronjobs/grainmesh-backup")["spec"]["jobTemplate"]
-        job["metadata"] = {"name": "grainmesh-now"}
-        old.namespace.request("POST", "jobs", json=job).raise_for_status()
-        old.await_job("now")
+            kept, erased = note(db, "kept"), note(db, "erased")
+            old.run_now("backup")
+            db.forget(erased)
+        old.run_now("tombstones")
     with released(plane, tmp_path / "new", **small) as new, new.connect() as db:
         shutil.copytree(old.kubelet.claim("grainmesh-backups"), new.kubelet.claim("old"))
-        new.deploy(**small, restore={"claim": "old", "path": "scheduled"})
+        new.deploy(
+            **small, restore={"claim": "old", "path": "scheduled", "tombstones": "scheduled"}
+        )
         new.await_job("restore-{}")
         assert db.get(kept).fields["content"] == "kept"
+        assert db.get_many([erased]) == [None]
         args = ["--duration=0.3", "--warmup=0", "--preload=20", "--namespaces=2", "--agents=2"]
         new.deploy(**small, bench={"enabled": True, "args": args})
         new.await_job("bench-{}")

@@ -61,7 +61,7 @@ def test_bad_values_are_refused_by_name(values, cause):
 
 def test_every_container_is_read_only_and_has_requests(objects):
     specs = [pod["spec"] for _, pod in pods(objects)]
-    assert len(specs) == 9
+    assert len(specs) == 10
     for container in (c for s in specs for c in s.get("initContainers", []) + s["containers"]):
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert container["resources"]["requests"].keys() == {"cpu", "memory"}
@@ -75,7 +75,7 @@ def test_only_the_clusters_own_pods_hold_its_certificate_and_reach_its_nodes(obj
         admitted = any(peer <= pod["metadata"]["labels"].items() for peer in peers)
         assert admitted == ("memory-grainmesh-cluster-tls" in secrets_of(pod))
         outside += [name.removeprefix("memory-grainmesh-")] * (not admitted)
-    assert sorted(outside) == ["backup", "bench-1", "restore-1"]
+    assert sorted(outside) == ["backup", "bench-1", "tombstones"]
 
 
 def test_each_certificate_fits_the_names_that_it_is_reached_by_and_no_other_ca(objects):

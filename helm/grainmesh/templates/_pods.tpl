@@ -100,11 +100,10 @@ readinessProbe:
 - --log-format=json
 {{- end -}}
 
-{{/* The pod of a Job. Takes a dict of top, component, args, and perhaps claim. A "resize" pod is
-part of the cluster; the others are clients of the routers. */}}
+{{/* The pod of a Job. Takes a dict of top, component, args, perhaps claim, and reaches: a list
+with "ca" if it calls routers, and "cluster-tls" if it calls nodes. */}}
 {{- define "grainmesh.jobPod" -}}
-{{- $inside := eq .component "resize" -}}
-{{- $secrets := list "admin" (ternary "cluster-tls" "ca" $inside) -}}
+{{- $secrets := append .reaches "admin" -}}
 metadata:
   labels: {{- include "grainmesh.component" (list .top .component) | nindent 4 }}
 spec:
@@ -118,12 +117,14 @@ spec:
         - {{ include "grainmesh.literal" . }}
         {{- end }}
         - --token-file=/etc/grainmesh/admin/token
-        {{- if $inside }}
-        - --server={{ include "grainmesh.seeds" .top }}
-        - --cluster-tls=/etc/grainmesh/cluster-tls
-        {{- else }}
+        {{- if has "ca" .reaches }}
         - --server={{ include "grainmesh.routerHost" .top }}:7410
         - --ca=/etc/grainmesh/ca/ca.crt
+        {{- else }}
+        - --server={{ include "grainmesh.seeds" .top }}
+        {{- end }}
+        {{- if has "cluster-tls" .reaches }}
+        - --cluster-tls=/etc/grainmesh/cluster-tls
         {{- end }}
       volumeMounts:
         {{- include "grainmesh.mounts" $secrets | nindent 8 }}

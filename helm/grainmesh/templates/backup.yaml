@@ -1,19 +1,23 @@
 {{- $backup := .Values.backup }}
 {{- if $backup.enabled }}
 {{- $claim := $backup.existingClaim | default (printf "%s-backups" (include "grainmesh.name" .)) }}
+{{- range $kind, $schedule := dict "backup" $backup.schedule "tombstones" $backup.tombstonesSchedule }}
 {{- $args := list "backup" "/backups/scheduled" (printf "--keep=%d" (int $backup.keep)) }}
+{{- if eq $kind "tombstones" }}{{ $args = append $args "--tombstones-only" }}{{ end }}
+---
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  {{- include "grainmesh.metadata" (list . "-backup") | nindent 2 }}
+  {{- include "grainmesh.metadata" (list $ (print "-" $kind)) | nindent 2 }}
 spec:
-  schedule: {{ quote $backup.schedule }}
+  schedule: {{ quote $schedule }}
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
       backoffLimit: 2
       template:
-        {{- include "grainmesh.jobPod" (dict "top" . "component" "backup" "args" $args "claim" $claim) | nindent 8 }}
+        {{- include "grainmesh.jobPod" (dict "top" $ "component" "backup" "reaches" (list "ca") "args" $args "claim" $claim) | nindent 8 }}
+{{- end }}
 {{- if not $backup.existingClaim }}
 ---
 apiVersion: v1

@@ -7,5 +7,5 @@ spec:
   # At install it fails until the cluster is up.
   backoffLimit: {{ ternary 6 0 .Release.IsInstall }}
   template:
-    {{- include "grainmesh.jobPod" (dict "top" . "component" "bench" "args" (concat (list "bench" "load") .Values.bench.args)) | nindent 4 }}
+    {{- include "grainmesh.jobPod" (dict "top" . "component" "bench" "reaches" (list "ca") "args" (concat (list "bench" "load") .Values.bench.args)) | nindent 4 }}
 {{- end }}

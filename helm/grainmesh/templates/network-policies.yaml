@@ -11,7 +11,7 @@ spec:
   ingress:
     - ports: [{port: 7500}]
       from:
-        {{- range list "node" "router" "resize" "recover" }}
+        {{- range list "node" "router" "resize" "restore" "recover" }}
         - podSelector:
             matchLabels: {{- include "grainmesh.component" (list $ .) | nindent 14 }}
         {{- end }}

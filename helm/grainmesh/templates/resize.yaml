@@ -11,7 +11,7 @@ metadata:
 spec:
   backoffLimit: 20
   template:
-    {{- include "grainmesh.jobPod" (dict "top" . "component" "resize" "args" (ternary (append $args "--remove") $args $stopping)) | nindent 4 }}
+    {{- include "grainmesh.jobPod" (dict "top" . "component" "resize" "reaches" (list "cluster-tls") "args" (ternary (append $args "--remove") $args $stopping)) | nindent 4 }}
 ---
 # A rollback renders nothing anew, and would delete the cells that were added since.
 apiVersion: batch/v1
@@ -24,4 +24,4 @@ metadata:
 spec:
   backoffLimit: 2
   template:
-    {{- include "grainmesh.jobPod" (dict "top" . "component" "resize" "args" (append $args "--at-most")) | nindent 4 }}
+    {{- include "grainmesh.jobPod" (dict "top" . "component" "resize" "reaches" (list "cluster-tls") "args" (append $args "--at-most")) | nindent 4 }}

@@ -9,6 +9,6 @@ metadata:
 spec:
   backoffLimit: 2
   template:
-    {{- include "grainmesh.jobPod" (dict "top" $ "component" "restore" "args" $args "claim" .claim) | nindent 4 }}
+    {{- include "grainmesh.jobPod" (dict "top" $ "component" "restore" "reaches" (list "cluster-tls") "args" $args "claim" .claim) | nindent 4 }}
 {{- end }}
 {{- end }}
