@@ -19,7 +19,7 @@ from grainmesh_bench.workload import Workload
 _BATCH = 1_000
 _DIMENSIONS = 384
 _YEAR_MS = 365 * 86_400_000
-_FLAT = "flat"  # a namespace with the same facts, and decay turned off
+_FLAT = "flat"  # a namespace with the same grains, and decay turned off
 _WEIGHED, _UNWEIGHED = "keyword recall with decay", "keyword recall without decay"
 
 
@@ -33,7 +33,6 @@ class _Store:
         ages_ms = self._random.integers(_YEAR_MS, size=grains - 2 * tenth).tolist()
         facts = [{"fields": self._triple() | {"created_at": now_ms - age}} for age in ages_ms]
         self._facts = self._load("belief", facts)
-        self._load("belief", facts, _FLAT)
         db.set_decay(strength=0, namespace=_FLAT)
         named = {"primitive": "entity", "relation": "is_a", "object": "service"}
         names = ({"subject": f"name {n}", "entity_aliases": [f"Alias {n}"]} for n in range(tenth))
@@ -44,20 +43,25 @@ class _Store:
             "reasoning", [{"fields": proven, "vector": vector} for vector in self._vectors]
         )
         db.flush()
+        db.flush(namespace=_FLAT)
 
     def _triple(self) -> dict[str, Any]:
         return {"subject": self._words.text(1), "relation": "needs", "object": self._words.text(6)}
 
-    def _load(self, kind: str, grains: list[dict[str, Any]], name: str = "default") -> list[str]:
+    def _load(self, kind: str, grains: list[dict[str, Any]]) -> list[str]:
         typed = [{"grain_type": kind, **grain} for grain in grains]
-        batches = (typed[start : start + _BATCH] for start in range(0, len(typed), _BATCH))
-        return [hash for batch in batches for hash in self._db.add_batch(batch, namespace=name)]
+        hashes = []
+        for start in range(0, len(typed), _BATCH):
+            hashes += self._db.add_batch(typed[start : start + _BATCH])
+            self._db.add_batch(typed[start : start + _BATCH], namespace=_FLAT)
+        return hashes
 
     def round(self) -> dict[str, Trial]:
         db, triple = self._db, self._triple()
         used = self._facts[self._random.integers(len(self._facts))]
         before, fact = db.worth(used).successes, db.add("belief", self._triple())
         number = int(self._random.integers(len(self._entities)))
+        db.add("belief", triple, namespace=_FLAT)  # so that both recalls follow a write
         near = self._vectors[number] + self._random.standard_normal(_DIMENSIONS) / 10
         recall = partial(db.recall, db.get(used).fields["object"], mode="keyword")
         return {

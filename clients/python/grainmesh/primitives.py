@@ -33,6 +33,13 @@ def _known_as(arguments: Mapping[str, str]) -> Iterator[None]:
         raise
 
 
+def _require(**texts: object) -> None:
+    """For those that the grain's type would let a caller leave out."""
+    for name, text in texts.items():
+        if text is None or (isinstance(text, str) and not text.strip()):
+            raise InvalidArgument("must not be empty", reason="ERR_EMPTY", field=name)
+
+
 def _add(
     primitive: Primitive,
     own: Mapping[str, Any],
@@ -139,6 +146,7 @@ def workflow(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Stores a recipe. `checkpoints` are the steps after which a run can be taken up again."""
+    _require(name=name)
     own = {"subject": name, "steps": steps, "workflow_checkpoints": checkpoints}
     names = {"subject": "name", "nodes": "steps", "workflow_checkpoints": "checkpoints"}
     return _add("workflow", own, fields, vector, namespace, **names)
@@ -155,6 +163,7 @@ def skill(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Stores a capability, as a prompt template with the context that it needs."""
+    _require(template=template)
     own = {"tool_name": name, "skill_template": template, "tool_description": description}
     rest = {"context": context, "action_phase": "definition"}
     names = {"tool_name": "name", "skill_template": "template", "tool_description": "description"}
@@ -188,9 +197,7 @@ def reasoning(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Stores a chain of thought under its question, which alone is embedded."""
-    for name, text in (("question", question), ("conclusion", conclusion)):
-        if text is None or (isinstance(text, str) and not text.strip()):
-            raise InvalidArgument("must not be empty", reason="ERR_EMPTY", field=name)
+    _require(question=question, conclusion=conclusion)
     own = {"subject": question, "embedding_text": question, "conclusion": conclusion}
     how = {"thinking_content": thinking, "premises": check_addresses(premises, "premises")}
     names = {"subject": "question", "thinking_content": "thinking"}

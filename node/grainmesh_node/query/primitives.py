@@ -9,7 +9,7 @@ from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.messages import read_token
 from grainmesh_api.primitive_calls import Decay, Worth
 from grainmesh_api.primitives import HOMES
-from grainmesh_node.query import hyperedges, weights
+from grainmesh_node.query import hyperedges
 from grainmesh_node.query.entities import Names
 from grainmesh_node.query.listings import page_of
 from grainmesh_node.query.moments import Moment
@@ -38,7 +38,7 @@ def list_hyperedges(reader: NamespaceReader, call: primitive_calls.ListHyperedge
 
 
 def worth_of(reader: NamespaceReader, state: NamespaceState, seq: int, grain: Grain) -> Worth:
-    earned, now_ms = weights.usage_at(reader, seq), reader.snapshot.now_ms()
+    earned, now_ms = usage.of(reader, seq), reader.snapshot.now_ms()
     return usage.worth(state, grain.blob, shared_payload(grain), earned, now_ms)
 
 

@@ -9,9 +9,6 @@ from grainmesh_api.grain import Grain
 
 Ranking = list[tuple[int, float]]  # (seq, score), best first
 
-# Weighing reorders close matches. It does not bring up a grain from far down the ranking.
-SPARE_CANDIDATES = 20
-
 
 class Relevance(NamedTuple):
     """How well grains match a query, before any of them is tested against the filter."""
@@ -28,6 +25,10 @@ class Weigher(Protocol):
     def most(self) -> float:
         """No grain's factors multiply to more than this."""
 
+    @property
+    def spare(self) -> int:
+        """How many grains past the k-th it looks at. It brings none up from further down."""
+
     def factors(self, seq: int, grain: Grain) -> Sequence[tuple[str, float]]:
         """Each is above 0, and has the name under which an explanation shows its effect."""
 
@@ -42,7 +43,7 @@ def best(
     """At most k hits. `admitted` gives the grain of a seq if the call may return it."""
     hits = Hits()
     lowered: list[float] = []  # the scores of the hits, negated so that they rise
-    spare = SPARE_CANDIDATES if weigher else 0
+    spare = weigher.spare if weigher else 0
     reach = weigher.most - 1 if weigher else 0.0
     for seq, score in relevance.ranking:
         is_full = len(hits) >= k

@@ -25,6 +25,7 @@ _DEEPEN_BY = 8
 _CANDIDATES_A_HIT = 8  # listing a grain in an index costs about an eighth of testing it
 
 _SAMPLED = 10  # the best matches, which tell whether any signal applies
+_SPARE_SEEDS = 20
 _DATED_SEEDS = 10
 _MAX_DATED = 4096  # with more grains from a date, the best overall are likely to include some
 
@@ -62,7 +63,7 @@ class Search:
         confined to it, so a call costs about as much as the cheaper of the two ways.
         """
         reader, state, plan = self._reader, self._state, self._plan
-        depth = k + scoring.SPARE_CANDIDATES if weigher else k
+        depth = k + weigher.spare if weigher else k
         if self._question.blended:
             depth = max(depth, _seed_count(k), _MIN_FUSION_DEPTH if self._model else 0)
         listing = plan.positions(reader, depth) if plan.narrows else None
@@ -168,4 +169,4 @@ class Search:
 
 def _seed_count(k: int) -> int:
     """The same for every k up to the default, so that a short answer begins a longer one."""
-    return max(k, _SAMPLED) + scoring.SPARE_CANDIDATES
+    return max(k, _SAMPLED) + _SPARE_SEEDS

@@ -1,5 +1,6 @@
 """The factors by which age and worth scale a grain's relevance."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from grainmesh_api.calls import Hit
@@ -10,78 +11,107 @@ from grainmesh_node.query.plan import Plan
 from grainmesh_node.storage import usage
 from grainmesh_node.storage.namespace import NamespaceReader
 from grainmesh_node.storage.records import NamespaceState
-from grainmesh_node.storage.usage import UNUSED, Usage
 
-_CACHED_BYTES = 250
+Factors = Sequence[tuple[str, float]]
+
+_TABLE_BYTES, _ENTRY_BYTES = 2000, 500
+# For each unit of strength: a tie-breaker looks at few more grains than were asked for.
+_SPARE_CANDIDATES = 200
+
+
+def _settings(state: NamespaceState) -> object:
+    return state.half_lives_s, state.decay_strength, state.has_worth, state.marks
+
+
+class _Table:
+    """A namespace's factors, as far as they have been worked out.
+
+    It is cached until a use or an outcome is written, the settings change or a step of time ends.
+    """
+
+    def __init__(self, state: NamespaceState, now_ms: int) -> None:
+        self.settings = _settings(state)
+        self.strength = usage.strength(state)
+        self.most = 1 + self.strength * state.has_worth
+        self.spare = math.ceil(self.strength * _SPARE_CANDIDATES)
+        self.half_lives_s = usage.half_lives_s(state)
+        steps = {p: usage.step_ms(span_s) for p, span_s in self.half_lives_s.items() if span_s}
+        self.began_ms = {primitive: now_ms - now_ms % step for primitive, step in steps.items()}
+        self.from_ms = max(self.began_ms.values(), default=0)
+        self.until_ms = min((self.began_ms[p] + steps[p] for p in steps), default=math.inf)
+        self.aged_before_s: dict[int, int] = {}  # by type byte
+        for code, marks in MARKED.items():
+            held = [NATURAL.get(code, ""), *(mark for mark in marks if mark in state.marks)]
+            self.aged_before_s[code] = max(self.began_ms.get(p, 0) for p in held) // 1000
+        self.factors: dict[int, Factors] = {}  # by seq
+        self.stale: dict[str, int] = {}  # the seq of each address that a use would refresh
 
 
 class Weights:
-    """A `scoring.Weigher`. It also learns which of the grains a use would refresh."""
+    """A `scoring.Weigher`."""
 
-    __slots__ = ("_codes", "_half_lives_s", "_now_ms", "_reader", "_stale", "_state", "most")
+    __slots__ = ("_key", "_reader", "_state", "_table", "most", "spare")
 
-    def __init__(self, reader: NamespaceReader, state: NamespaceState, codes: set[int]) -> None:
+    def __init__(
+        self, reader: NamespaceReader, state: NamespaceState, key: bytes, table: _Table
+    ) -> None:
         self._reader = reader
         self._state = state
-        self._codes = codes
-        self._half_lives_s = usage.half_lives_s(state)
-        self._now_ms = reader.snapshot.now_ms()
-        self._stale: dict[str, int] = {}
-        self.most = 1 + usage.strength(state) * state.has_worth
+        self._key = key
+        self._table = table
+        self.most, self.spare = table.most, table.spare
 
-    def factors(self, seq: int, grain: Grain) -> Sequence[tuple[str, float]]:
-        blob, state = grain.blob, self._state
-        if blob[2] not in self._codes and not state.has_worth:
-            return ()
-        payload, found = shared_payload(grain), []
-        earned = usage_at(self._reader, seq) if state.has_usage else UNUSED
-        good, bad = counts = usage.outcomes(payload, earned) if state.has_worth else (0, 0)
-        primitive = primitive_of(blob[2], payload)
-        if half_life_s := self._half_lives_s.get(primitive or ""):
-            since_ms, now_ms = created_ms(blob, payload), self._now_ms
-            step_began_ms = now_ms - now_ms % usage.step_ms(half_life_s)
-            if since_ms < step_began_ms:
-                # A use counts from the next step on, or a recall would change its own answer.
-                if earned.used_ms < step_began_ms:
-                    self._stale[grain.hash] = seq
-                    since_ms = max(since_ms, earned.used_ms)
-                else:
-                    since_ms = max(since_ms, earned.ranked_ms)
-                active = usage.activation(primitive, half_life_s, counts, since_ms, now_ms)
-                found.append(("decay", 1 - usage.strength(state) * (1 - active)))
-        if good != bad:
+    def factors(self, seq: int, grain: Grain) -> Factors:
+        table = self._table
+        found = table.factors.get(seq)
+        if found is None:
+            if not (table.aged_before_s.get(grain.blob[2]) or self._state.has_worth):
+                return ()
+            found = table.factors[seq] = self._work_out(seq, grain)
+            snapshot = self._reader.snapshot
+            snapshot.cache.keep(snapshot.edition, self._key, table, _ENTRY_BYTES)
+        return found
+
+    def _work_out(self, seq: int, grain: Grain) -> Factors:
+        table, state, payload, found = self._table, self._state, shared_payload(grain), []
+        earned = usage.of(self._reader, seq) if state.has_usage else usage.UNUSED
+        good, bad = counts = usage.outcomes(payload, earned)
+        primitive, since_ms = primitive_of(grain.blob[2], payload), created_ms(grain.blob, payload)
+        if primitive and since_ms < (began_ms := table.began_ms.get(primitive, 0)):
+            # A use counts from the next step on, or a recall would change its own answer.
+            if is_stale := earned.used_ms < began_ms:
+                table.stale[grain.hash] = seq
+            since_ms = max(since_ms, earned.used_ms if is_stale else earned.ranked_ms)
+            half_life_s = table.half_lives_s[primitive]
+            active = usage.activation(primitive, half_life_s, counts, since_ms, began_ms)
+            found.append(("decay", 1 - table.strength * (1 - active)))
+        if good != bad and state.has_worth:
             # As if it had begun with one of each, so that a long record outweighs one outcome.
-            found.append(("worth", 1 + usage.strength(state) * (good - bad) / (good + bad + 2)))
+            found.append(("worth", 1 + table.strength * (good - bad) / (good + bad + 2)))
         return found
 
     def mark_stale(self, hits: Iterable[Hit]) -> None:
         """Marks those that have not been used in this step of time."""
-        for hit in hits if self._stale else ():
-            if seq := self._stale.get(hit.grain.hash):
-                hit.stale_seq = seq
+        stale = self._table.stale
+        for hit in hits if stale else ():
+            if hit.grain.hash in stale:
+                hit.stale_seq = stale[hit.grain.hash]
 
 
 def weigher(reader: NamespaceReader, state: NamespaceState, plan: Plan) -> Weights | None:
     """None if it would change no score. A question about another time is not a use, either."""
     if state.decay_strength == 0 or not plan.moment.is_present:
         return None
-    half_lives_s, marks = usage.half_lives_s(state), state.marks
+    snapshot, key = reader.snapshot, usage.key_of_all(reader)
+    now_ms, (edition, table) = snapshot.now_ms(), snapshot.cache.entries.get(key, (0, None))
+    is_of_now = table and edition <= snapshot.edition and table.from_ms <= now_ms < table.until_ms
+    if not (is_of_now and table.settings == _settings(state)):
+        table = _Table(state, now_ms)
+        snapshot.cache.keep(snapshot.edition, key, table, _TABLE_BYTES)
+    if state.has_worth:
+        return Weights(reader, state, key, table)
     held = state.current | state.superseded if plan.with_superseded else state.current
-    codes = {
-        code
-        for code in ([plan.kind.code] if plan.kind else held)
-        if half_lives_s.get(NATURAL.get(code, ""))
-        or (marks and any(half_lives_s.get(p) for p in MARKED.get(code, ()) if p in marks))
-    }
-    return Weights(reader, state, codes) if codes or state.has_worth else None
-
-
-def usage_at(reader: NamespaceReader, seq: int) -> Usage:
-    key, snapshot = usage.key_of(reader, seq), reader.snapshot
-    cached = snapshot.cache.entries.get(key)
-    if cached and cached[0] <= snapshot.edition:
-        earned: Usage = cached[1]
-        return earned
-    earned = usage.of(reader, seq)
-    snapshot.cache.keep(snapshot.edition, key, earned, _CACHED_BYTES)
-    return earned
+    for code in (plan.kind.code,) if plan.kind else held:
+        if code in held and state.earliest_s.get(code, 0) < table.aged_before_s.get(code, 0):
+            return Weights(reader, state, key, table)
+    return None

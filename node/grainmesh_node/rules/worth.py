@@ -24,6 +24,7 @@ _ENDS = {"confirmed": True, "failed": False}
 
 def put(txn: Transaction, seq: int, new: Usage) -> None:
     txn.writes[usage.key_of(txn, seq)] = encode(new)
+    txn.writes[usage.key_of_all(txn)] = b""
     txn.state.has_usage = True
     txn.state.has_worth |= bool(new.successes or new.failures)
 

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from grainmesh_api.codec import payload_of
+from grainmesh_api.codec import created_ms, payload_of
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import RETRACTED
 from grainmesh_api.limits import MAX_RETRACTIONS
@@ -152,7 +152,11 @@ class Transaction(NamespaceKeys):
             state.has_lapses = False
         if validity.VALID_TO in payload:
             self._list_lapse(seq, validity.entry_for(record, payload))
-        state.current[blob[2]] = state.current.get(blob[2], 0) + 1
+        code, created_s = blob[2], created_ms(blob, payload) // 1000
+        is_first = code not in state.current and code not in state.superseded
+        if is_first or created_s < state.earliest_s.get(code, 0):
+            state.earliest_s[code] = created_s
+        state.current[code] = state.current.get(code, 0) + 1
         state.dropped = False
         state.stored_bytes += len(blob)
         self.texts.append(TextChange(seq, blob[2], payload, True, True))

@@ -113,6 +113,7 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     decay_strength: float | None = None
     later_chunks: int = 0  # the vectors under `model` that are not the first of their grain
     stored_bytes: int = 0  # of its grains' blobs
+    earliest_s: dict[int, int] = {}  # by type byte: no created_at is before this, where known
 
     @property
     def total(self) -> int:

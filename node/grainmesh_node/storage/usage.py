@@ -47,6 +47,11 @@ def key_of(space: NamespaceKeys, seq: int) -> bytes:
     return space.prefix + keys.USAGE + seq.to_bytes(SEQ_BYTES)
 
 
+def key_of_all(space: NamespaceKeys) -> bytes:
+    """It is written with each grain's, so what is made of them all can be cached under it."""
+    return space.prefix + keys.USAGE
+
+
 def of(space: NamespaceKeys, seq: int) -> Usage:
     value = space.get(key_of(space, seq))
     return decode(value) if value else UNUSED
