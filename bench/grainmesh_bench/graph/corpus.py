@@ -53,10 +53,15 @@ class Corpus:
     def _load(self) -> None:
         db, step, half = self.db, _BATCH // _GRAINS_A_ROUND, self.rounds // 2
         db.add_batch([_belief(BUSY, "runs", "the fleet"), _belief(BUSY, "uses", "a pager")])
-        for start, end in ((0, half), (half, self.rounds)):
-            self.midway_ms = _between_writes()
+
+        def load(start: int, end: int) -> list[str]:
             for first in range(start, end, step):
-                db.add_batch(self._rounds(range(first, min(first + step, end))))
+                batch = db.add_batch(self._rounds(range(first, min(first + step, end))))
+            return batch
+
+        self.batch_before_midway = load(0, half)
+        self.midway_ms = _between_writes()
+        load(half, self.rounds)
         self.known_midway = 2 + half * (_GRAINS_A_ROUND - 1)
         for person in self.changed:
             home = {"subject": f"home of {person}", "relation": "is_in", "object": "Paris"}

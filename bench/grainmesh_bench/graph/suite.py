@@ -65,6 +65,12 @@ def _walks(corpus: Corpus, people: list[str]) -> Iterator[Question]:
         is_cut,
     )
     yield Question(
+        "two hops from a hub, by a common relation it lacks",
+        [HUB] * _FEW_CALLS,
+        lambda hub: walk(hub, relations="knows"),
+        lambda _, found: not found.edges and not found.cut,
+    )
+    yield Question(
         "two hops from the subject of many events",
         [BUSY] * _FEW_CALLS,
         walk,
@@ -122,10 +128,9 @@ def _time_queries(corpus: Corpus, calls: int) -> Iterator[Question]:
     )
     yield Question(
         "the newest ten, known halfway through the load",
-        range(_FEW_CALLS),
+        range(calls),
         lambda _: next(db.scan(page_size=10, known_at=midway_ms)),
-        lambda _, grain: grain.fields["content"].endswith(f"host{half - 1}"),
-        bounded=False,
+        lambda _, grain: grain.hash in corpus.batch_before_midway,
     )
     yield Question(
         "count, with a tenth expired",

@@ -14,6 +14,7 @@ from grainmesh_node.storage import indexes
 from grainmesh_node.storage.namespace import NamespaceReader
 
 _READ_AHEAD = 16
+_READS_A_LEAP = 0.25
 
 
 class OutOfWork(Exception):
@@ -42,10 +43,13 @@ class View:
         self._ids: dict[str, str] = {}
         self._lines: dict[str, tuple[list[str], Grain | None]] = {}
 
-    def spend(self, reads: int = 1) -> None:
+    def spend(self, reads: float = 1) -> None:
         self._reads_left -= reads
         if self._reads_left < 0:
             raise OutOfWork
+
+    def _leap(self) -> None:
+        self.spend(_READS_A_LEAP)
 
     def grain(self, text: str) -> Grain | None:
         """The grain at that address, unless it is forgotten, hidden or not yet known."""
@@ -61,7 +65,7 @@ class View:
     ) -> Iterator[tuple[bytes, Grain]]:
         """The selected grains with a term of each list, and their positions, newest first."""
         reader, plan = self.reader, self.plan
-        for position in plan.positions(reader, _READ_AHEAD, after, terms):
+        for position in plan.positions(reader, _READ_AHEAD, after, terms, self._leap):
             self.spend()
             grain = reader.grain_at(indexes.seq_at(position))
             if grain and plan.admits(reader, grain):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from heapq import heapreplace
 from itertools import cycle
 
@@ -68,11 +68,23 @@ class Union(Cursor):
         return head[0]
 
 
+class _Watcher(Cursor):
+    def __init__(self, on_seek: Callable[[], None]) -> None:
+        self._on_seek = on_seek
+
+    def seek(self, position: bytes) -> bytes:
+        self._on_seek()
+        return position
+
+
 class Intersection(Cursor):
     """Each cursor leaps to where the last one stopped, so the rarest sets the cost."""
 
     def __init__(self, cursors: list[Cursor]) -> None:
         self._cursors = cursors
+
+    def watch(self, on_round: Callable[[], None]) -> None:
+        self._cursors.append(_Watcher(on_round))
 
     def seek(self, position: bytes) -> bytes:
         agreeing = 0

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from grainmesh_api.calls import Selection
+from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.filters import Condition, Filter
 from grainmesh_api.grain import RETRACTED, Grain, shared_payload
 from grainmesh_node.storage import validity
@@ -47,6 +48,13 @@ class Moment:
     def follows_the_clock(self) -> bool:
         """Whether a grain can drop out without any write."""
         return self.is_present and not self.with_expired
+
+    def latest_created_ms(self, reader: NamespaceReader) -> int:
+        """No grain that was known at `known_at` is newer, so an index can be entered there."""
+        lead_ms = reader.load_state().lead_ms
+        if self.known_at is None or lead_ms is None:
+            return LATEST_MS
+        return max(self.known_at + lead_ms, 0)
 
     def knows(self, grain: Grain) -> bool:
         return self.known_at is None or _known_from(grain) <= self.known_at

@@ -1,7 +1,7 @@
 """A selection compiled into an exact test of a grain, and the indexes that say where to look."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -76,7 +76,9 @@ class Plan:
     @property
     def narrows(self) -> bool:
         """Whether the indexes can rule out some grains."""
-        return bool(self._needs) or (self._earliest_ms, self._latest_ms) != (0, LATEST_MS)
+        if self._needs or self.moment.known_at is not None:
+            return True
+        return (self._earliest_ms, self._latest_ms) != (0, LATEST_MS)
 
     def admits(self, reader: NamespaceReader, grain: Grain) -> bool:
         if self.kind and grain.blob[2] != self.kind.code:
@@ -120,10 +122,12 @@ class Plan:
         wanted: int,
         after: bytes = b"",
         terms: Sequence[list[bytes]] = (),
+        on_leap: Callable[[], None] | None = None,
     ) -> Iterator[bytes]:
         """The positions of all grains that may match, newest first.
 
         With `terms`, only of those that also have an index term from each of its lists.
+        `on_leap` is called for each round of the join, and may raise to end one that is too long.
         """
         needs = [*(_Either(some, []) for some in terms), *self._needs] if terms else self._needs
         if not needs:
@@ -131,7 +135,12 @@ class Plan:
             codes = state.current | state.superseded if self.with_superseded else state.current
             needs = [_Either([indexes.type_term(code) for code in codes], [])]
         cursor = self._cursor(reader, needs, min(wanted, _MAX_READ_AHEAD))
-        position = max(after + b"\0", indexes.position(self._latest_ms, indexes.LAST_SEQ))
+        if on_leap and isinstance(cursor, cursors.Intersection):
+            cursor.watch(on_leap)
+        latest_ms = self._latest_ms
+        if self.moment.known_at is not None:
+            latest_ms = min(latest_ms, self.moment.latest_created_ms(reader))
+        position = max(after + b"\0", indexes.position(latest_ms, indexes.LAST_SEQ))
         last = indexes.position(self._earliest_ms, 0)
         while True:
             for found in cursor.run(position):

@@ -149,7 +149,11 @@ class Transaction(NamespaceKeys):
         for key in indexes.index_keys(prefix + indexes.CURRENT, seq, blob, payload):
             writes[key] = b""
         if state.has_lapses is None and not state.total:
-            state.has_lapses = False
+            state.has_lapses, state.lead_ms = False, 0
+        known_ms = self.time_ms if record.known_from is None else record.known_from
+        lead_ms = created_ms(blob, payload) - known_ms
+        if lead_ms > 0 and state.lead_ms is not None:
+            state.lead_ms = max(state.lead_ms, lead_ms)
         if validity.VALID_TO in payload:
             self._list_lapse(seq, validity.entry_for(record, payload))
         code, created_s = blob[2], created_ms(blob, payload) // 1000

@@ -114,6 +114,8 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     later_chunks: int = 0  # the vectors under `model` that are not the first of their grain
     stored_bytes: int = 0  # of its grains' blobs
     earliest_s: dict[int, int] = {}  # by type byte: no created_at is before this, where known
+    # The most by which a grain's created_at is later than the time from which it is known.
+    lead_ms: int | None = None
 
     @property
     def total(self) -> int:
