@@ -296,7 +296,7 @@ def open(
     """
     from grainmesh_node.node import Node
 
-    telemetry.prepare()
+    telemetry.prepare(embedded=True)
     return Client(Node(path, embedder=embedder, qdrant_url=qdrant_url, purge_after_s=purge_after))
 
 

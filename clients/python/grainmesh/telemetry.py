@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from grainmesh_api.calls import Call
 from grainmesh_api.errors import Error
 from grainmesh_api.telemetry import exporters, instruments, traces
+from grainmesh_api.telemetry.counting import count
 from grainmesh_api.telemetry.traces import Spans
 
 if TYPE_CHECKING:
@@ -29,9 +30,10 @@ def metric_producer() -> "MetricProducer":
     return Producer(_ROLE)
 
 
-def prepare() -> None:
+def prepare(*, embedded: bool = False) -> None:
     """Exports as the variables say. Once the application has a tracer provider, spans go there."""
-    exporters.export_metrics(_ROLE)
+    if embedded:  # otherwise the server has the metrics
+        exporters.export_metrics(_ROLE)
     if API in sys.modules:
         _follow_provider()
     if traces.tracer is None and _provider is None:
@@ -74,8 +76,6 @@ class _Observed:
         if self._spans:
             self._spans.__exit__(kind, error, traceback)
         if instruments.collected and (error is None or isinstance(error, Error)):
-            from grainmesh_api.telemetry.counting import count
-
             count(self._name, error, perf_counter() - self._started)
 
 
@@ -88,5 +88,8 @@ def call(name: str, send: Callable[[Call[R]], R], call: Call[R]) -> R:
 
 
 async def call_async(name: str, send: Callable[[Call[R]], Awaitable[R]], call: Call[R]) -> R:
-    with _Observed(name, _begin(name)):
+    spans = _begin(name)
+    if not (spans or instruments.collected):
+        return await send(call)
+    with _Observed(name, spans):
         return await send(call)

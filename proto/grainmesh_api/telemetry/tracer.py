@@ -18,6 +18,7 @@ from grainmesh_api.telemetry.traces import ROOT, Attributes, Parent
 
 _ALL_IDS = 1 << 64
 _MAX_LINKS = 128
+_RATIO = re.compile(r"^(ParentBased\{root:|)TraceIdRatioBased\{([\d.e-]+)\}")
 
 _random = random.Random()  # the application's own sequence stays as it seeded it
 os.register_at_fork(after_in_child=_random.seed)
@@ -35,15 +36,15 @@ class _IdsBelow(RandomIdGenerator):
 
 def _known(sampler: Any) -> tuple[float, bool] | None:
     """The share of new traces that a standard sampler takes, and whether it follows parents."""
-    description = sampler.get_description()
-    ratio = re.search(r"^(?:ParentBased\{root:)?TraceIdRatioBased\{([\d.e-]+)\}", description)
-    roots = [sampling.TraceIdRatioBased(float(ratio[1]))] if ratio else []
-    for root in (*roots, sampling.ALWAYS_ON, sampling.ALWAYS_OFF):
-        rate = getattr(root, "rate", float(root is sampling.ALWAYS_ON))
+    description, rate = sampler.get_description(), 1.0
+    if ratio := _RATIO.match(description):
+        rate = float(ratio[2])
+        description = _RATIO.sub(rf"\1{sampling.ALWAYS_ON.get_description()}", description)
+    for root, share in ((sampling.ALWAYS_ON, rate), (sampling.ALWAYS_OFF, 0.0)):
         if description == root.get_description():
-            return rate, False
+            return share, False
         if description == sampling.ParentBased(root).get_description():
-            return rate, True
+            return share, True
     return None
 
 

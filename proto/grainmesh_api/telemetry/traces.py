@@ -7,7 +7,7 @@ every trace is whole, and those spans link to each other. Work for no sampled ca
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
 from grainmesh_api.errors import Error
@@ -116,18 +116,16 @@ def only(positions: Iterable[int]) -> AbstractContextManager[object]:
     return Spans(p._replace(position=numbers[p.position]) for p in parents if p.position in numbers)
 
 
-def of_new_call() -> Parent:
-    """In the SDK: the call's own span, or else whatever the application is in."""
-    if tracer is None:
-        return ROOT
-    return parents[0] if (parents := sampled.get()) else unsampled.get() or tracer.of_application()
-
-
-def of_group(calls: Sequence[Parent]) -> Spans:
-    if len(calls) == 1:
-        return Spans(calls)
-    each = [c._replace(position=at) for at, c in enumerate(calls) if c.header and c.is_sampled]
-    return Spans(each)
+def of_calls(contexts: Sequence[Context]) -> Spans:
+    """For sending the calls that were made in those contexts, merged if they are several."""
+    if len(contexts) == 1 and tracer:
+        (own,) = contexts
+        return Spans(own.get(sampled) or [own.get(unsampled) or own.run(tracer.of_application)])
+    return Spans(
+        parents[0]._replace(position=position)
+        for position, context in enumerate(contexts)
+        if (parents := context.get(sampled))
+    )
 
 
 def header_at(position: int) -> str:
