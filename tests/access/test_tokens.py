@@ -196,7 +196,7 @@ def test_only_the_folders_owner_or_the_flag_turns_tokens_on(tmp_path):
 
 def test_the_list_is_paged_and_the_number_of_tokens_is_bounded(embedded, monkeypatch):
     monkeypatch.setattr(registry, "MAX_TOKENS", 7)
-    monkeypatch.setattr(registry, "_PAGE", 3)
+    monkeypatch.setattr(registry.limits, "MAX_PAGE_RESULTS", 3)
     made = {embedded.tokens.create(ANN, "read", namespaces="a").id for _ in range(7)}
     assert sorted(token.id for token in embedded.tokens.list()) == sorted(made)
     with pytest.raises(InvalidArgument, match="at most"):

@@ -10,11 +10,12 @@ from grainmesh_api import access, limits, mirror, secrets
 from grainmesh_api.calls import Page
 from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.errors import Denied, InvalidArgument, NotFound, token_revoked
-from grainmesh_api.messages import read_token, write_token
+from grainmesh_api.messages import read_token
 from grainmesh_api.v1 import access_pb2 as pb
 from grainmesh_api.v1.cluster_pb2 import Access, Catalog
 from grainmesh_node import clock
 from grainmesh_node.access import keyring
+from grainmesh_node.query.listings import page_of
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,6 @@ MAX_QUOTAS = 10_000
 _MAX_BYTES = 4 * limits.MIB
 
 _LISTED_AFTER_EXPIRY_MS = 7 * access.DAY_MS
-_PAGE = 100  # of the largest tokens, these fit in a reply
 
 Change = Callable[[Catalog], None]
 """It may run again on a catalog that already has its change, and must then do nothing."""
@@ -186,8 +186,9 @@ def _list(keeper: Keeper, call: access.ListTokens) -> Page[access.Token]:
     horizon_ms = clock.wall_ms() - _LISTED_AFTER_EXPIRY_MS
     tokens = [t for t in keeper.read().access.tokens.values() if not 0 < t.expires_at < horizon_ms]
     left = sorted((token for token in tokens if _place(token) > after), key=_place)
-    more = write_token(_place(left[_PAGE - 1])) if len(left) > _PAGE else ""
-    return Page([_shown(token) for token in left[:_PAGE]], more)
+    placed = ((_place(token), token) for token in left)
+    page = page_of(placed, limits.MAX_PAGE_RESULTS, pb.Token.ByteSize, limits.MAX_REPLY_BYTES)
+    return Page([_shown(token) for token in page.items], page.next_token)
 
 
 def _own(_keeper: Keeper, _call: access.GetOwnToken) -> access.Token | None:
