@@ -1,0 +1,1 @@
+"""`grainmesh bench interfaces`: the same calls through each way into a store."""
