@@ -3,12 +3,19 @@ from hypothesis import HealthCheck, settings
 
 import grainmesh
 from tests.support.clients import INTERFACES, client_for
+from tests.support.faces import faces
 from tests.support.stopped_clock import StoppedStore
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_generate_tests(metafunc):
+    if others := [name for name, face in faces().items() if metafunc.definition.name in face.TESTS]:
+        metafunc.definition.add_marker(pytest.mark.parametrize("interface", INTERFACES + others))
 
 
 @pytest.fixture(params=INTERFACES)

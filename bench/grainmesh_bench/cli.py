@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from grainmesh_bench.graph.commands import graph
+from grainmesh_bench.interfaces.commands import interfaces
 from grainmesh_bench.load import commands as load
 from grainmesh_bench.options import json_option, scratch_option, seed_option
 from grainmesh_bench.peers import commands as peers
@@ -22,6 +23,7 @@ from grainmesh_bench.vectors import vectors
         *quality.COMMANDS,
         *scale.COMMANDS,
         graph,
+        interfaces,
         telemetry,
         vectors,
     ]

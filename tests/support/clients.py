@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import grainmesh
 from grainmesh_router.standalone import serve
+from tests.support.faces import faces
 from tests.support.hosted_cluster import hosted_cluster
 
 INTERFACES = ["embedded", "server", "aio", "cluster"]
@@ -70,6 +71,10 @@ class Awaiting:
 
 @contextmanager
 def client_for(interface, folder, embedder="none"):
+    if interface in faces():
+        with faces()[interface].client(folder, embedder) as db:
+            yield db
+        return
     if interface == "embedded":
         with grainmesh.open(folder, embedder=embedder) as db:
             yield db
