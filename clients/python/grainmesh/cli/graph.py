@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from grainmesh.cli import documents
 from grainmesh.cli.moments import moment_options, time_options
 from grainmesh.cli.options import Command, Store, limit_option, reading, text_option
 from grainmesh.cli.text import notice, print_json
+from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh_api.graph import Subgraph

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from grainmesh.cli import tables
-from grainmesh.cli.documents import of_grain
+from grainmesh_api.documents import of_grain
 from grainmesh_api.grain import Grain
 from grainmesh_api.graph import Disagreement, Edge, Link, Node, Subgraph
 

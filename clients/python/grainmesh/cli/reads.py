@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grainmesh.cli import documents
 from grainmesh.cli.moments import moment_options
 from grainmesh.cli.options import Store, json_option, namespace_option, primitive_option, with_store
 from grainmesh.cli.text import counted, notice, print_json
+from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh_api.calls import Mode

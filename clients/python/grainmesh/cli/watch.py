@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from grainmesh.cli import documents
 from grainmesh.cli.daemons import until_stopped
 from grainmesh.cli.options import Store, namespace_option, primitive_option, with_store
 from grainmesh.cli.text import print_json, say
+from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh_api.calls import ChangeKind

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from grainmesh.cli import documents
 from grainmesh.cli.options import Store, fields_argument, justification_option, writing
 from grainmesh.cli.text import print_json, say
+from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh.client import Client

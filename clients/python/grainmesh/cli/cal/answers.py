@@ -6,8 +6,9 @@ from typing import Any
 from rich.cells import cell_len
 
 from grainmesh.cal import Answer
-from grainmesh.cli import documents, tables
+from grainmesh.cli import tables
 from grainmesh.cli.text import counted, notice, print_json, say, visible
+from grainmesh_api import documents
 from grainmesh_api.calls import Hits
 from grainmesh_api.errors import Error
 

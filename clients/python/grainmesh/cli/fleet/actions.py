@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grainmesh.cli import documents
 from grainmesh.cli.options import (
     Store,
     addresses_option,
@@ -19,6 +18,7 @@ from grainmesh.cli.options import (
 from grainmesh.cli.text import notice, print_json, say
 from grainmesh.cli.times import TIME
 from grainmesh.cli.writes import print_written
+from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh import ActionRecord

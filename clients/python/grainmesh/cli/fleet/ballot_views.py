@@ -6,9 +6,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from grainmesh import Ballot, Grain
-from grainmesh.cli import documents, tables
+from grainmesh.cli import tables
 from grainmesh.cli.text import say
 from grainmesh.cli.times import time_text
+from grainmesh_api import documents
 
 
 def document(ballot: Ballot) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grainmesh.cli import documents
 from grainmesh.cli.fleet.goals import depends_option, list_goals
 from grainmesh.cli.options import (
     Store,
@@ -18,6 +17,7 @@ from grainmesh.cli.options import (
 from grainmesh.cli.text import notice, print_json, say
 from grainmesh.cli.times import DURATION, time_text
 from grainmesh.cli.writes import print_written
+from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh import Claim

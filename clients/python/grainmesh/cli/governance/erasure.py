@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from grainmesh.cli import documents
 from grainmesh.cli.confirmation import confirm, yes_option
 from grainmesh.cli.options import Command, Store, json_option, reading, with_writer, writing
 from grainmesh.cli.text import counted, print_json, say
+from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh.governance import Erasure, SubjectReport

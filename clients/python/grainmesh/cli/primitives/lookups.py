@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from grainmesh import NotFound
-from grainmesh.cli import documents
 from grainmesh.cli.options import Store, reading, writing
 from grainmesh.cli.text import notice, print_json
 from grainmesh.cli.writes import finish_writing
+from grainmesh_api import documents
 
 
 @click.group()

@@ -1,9 +1,10 @@
-"""The shapes of `--json` output."""
+"""The shapes of results in JSON, on the command line and over HTTP."""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from grainmesh import Change, Grain, Hit, Namespace
+    from grainmesh_api.calls import Change, Hit, Namespace
+    from grainmesh_api.grain import Grain
 
 
 def of_grain(grain: "Grain") -> dict[str, Any]:
