@@ -7,7 +7,7 @@ messages of service.proto, which describes what each one does.
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 
@@ -122,11 +122,31 @@ def _check_retractions(given: object) -> list[int]:
     return sorted(map(_check_time, given))
 
 
+_Tally = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+
+class Use(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """What feedback, finished actions and recalls have made of a grain."""
+
+    successes: _Tally = 0
+    failures: _Tally = 0
+    used_at: _Tally = 0
+
+
+def _check_use(given: object) -> Use:
+    try:
+        return msgspec.convert(msgspec.structs.asdict(given) if type(given) is Use else given, Use)
+    except msgspec.ValidationError as error:
+        cause = f"must have the whole numbers successes, failures and used_at ({error!s:.200})"
+        raise InvalidArgument(cause) from None
+
+
 _TRANSFER_CHECKS: tuple[tuple[str, Callable[[Any], Any]], ...] = (
     ("system_valid_to", _check_time),
     ("verification_status", partial(check_field, STATUS.fields["verification_status"])),
     ("known_from", _check_time),
     ("retractions", _check_retractions),
+    ("use", _check_use),
 )
 
 
@@ -143,6 +163,7 @@ class Transfer(msgspec.Struct, array_like=True, gc=False):
     lasting_id: bytes | None = None
     known_from: int | None = None
     retractions: list[int] | None = None
+    use: Use | None = None
 
     @property
     def size_bytes(self) -> int:

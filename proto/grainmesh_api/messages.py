@@ -4,12 +4,13 @@ import base64
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import msgspec
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.wrappers_pb2 import BytesValue
 
 from grainmesh_api import codec, limits, typed
 from grainmesh_api.arguments import check_time
-from grainmesh_api.calls import Selection, Transfer
+from grainmesh_api.calls import Selection, Transfer, Use
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition, Filter, FilterBuilder, Group
@@ -142,6 +143,8 @@ def read_transfer(message: pb.Transfer, namespace: str) -> Transfer:
         message.known_from if message.HasField("known_from") else None,
         list(message.retractions) or None,
     )
+    if message.HasField("use"):
+        transfer.use = Use(message.use.successes, message.use.failures, message.use.used_at)
     transfer.check()
     return transfer
 
@@ -157,6 +160,8 @@ def write_transfer(message: pb.Transfer, transfer: Transfer) -> None:
         message.known_from = transfer.known_from
     if transfer.retractions:
         message.retractions.extend(transfer.retractions)
+    if transfer.use:
+        message.use.CopyFrom(pb.Use(**msgspec.structs.asdict(transfer.use)))
     write_status(message, transfer)
 
 

@@ -6,6 +6,8 @@ from itertools import islice
 import pytest
 
 from grainmesh import Conflict, Denied, Hint, InvalidArgument, NotFound
+from grainmesh_api import codec
+from grainmesh_api.calls import Transfer, Use
 from tests.support.clocks import race, refused
 from tests.support.grains import hashes
 
@@ -213,3 +215,16 @@ def test_a_reasoning_is_reused_if_it_is_similar_and_proven(db):
     assert p.find_reasoning(vector=[1, 0])[0].worth.value == 0.75
     db.feedback(near, False)
     assert p.find_reasoning(vector=[1, 0]) == []
+
+
+def test_worth_travels_with_a_transfer(db):
+    fact = db.primitives.fact("a", "b", "c")
+    used_at = db.feedback(fact, True).used_at
+    [sent] = db.export_transfers()
+    assert sent.use == Use(1, 0, used_at)
+    draft = codec.encode("event", {"content": "a", "created_at": 1000}, db.namespace)
+    with refused(InvalidArgument, field="transfers[0].use"):
+        db.import_transfers([Transfer(draft, use=Use(-1))])
+    db.import_transfers([Transfer(draft, use=Use(2, 3, 2**50))])
+    worth = db.worth(codec.address_of(draft.blob))
+    assert (worth.successes, worth.failures) == (2, 3) and used_at <= worth.used_at < 2**50

@@ -16,7 +16,7 @@ from grainmesh_api.slots import first_slot
 from grainmesh_node.access.keyring import may_see
 from grainmesh_node.query.plan import Plan, plan_of
 from grainmesh_node.state import cell_keys
-from grainmesh_node.storage import indexes, keys, validity
+from grainmesh_node.storage import indexes, keys, usage, validity
 from grainmesh_node.storage.database import Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader, is_tombstone, namespaces
@@ -140,12 +140,13 @@ def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
     """A place is a seq while grains are listed, and an address once tombstones are."""
     last = read_token(call.page_token, SEQ_BYTES, _ADDRESS_BYTES)
     model_id = model.id if (model := cell_keys.model(reader.get)) else None
+    has_usage = reader.load_state().has_usage
 
     def transfers() -> Iterator[tuple[bytes, Transfer]]:
         among_tombstones = len(last) == _ADDRESS_BYTES
         if not among_tombstones:
             for seq, record in reader.records(int.from_bytes(last)):
-                yield seq.to_bytes(SEQ_BYTES), _transfer(reader, seq, record, model_id)
+                yield seq.to_bytes(SEQ_BYTES), _transfer(reader, seq, record, model_id, has_usage)
         if reader.load_state().forgotten:
             start = last + b"\0" if among_tombstones else b""
             for address, value in reader.snapshot.items(reader.prefix + keys.ADDRESS, start):
@@ -157,7 +158,9 @@ def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
     )
 
 
-def _transfer(reader: NamespaceReader, seq: int, record: Record, model: bytes | None) -> Transfer:
+def _transfer(
+    reader: NamespaceReader, seq: int, record: Record, model: bytes | None, has_usage: bool
+) -> Transfer:
     grain, vectors = reader.grain(record), reader.vectors(seq)
     given = vectors.chunks[0] if vectors and vectors.given and vectors.model == model else None
     # Pages are read at different times, so a link is told from both of its ends.
@@ -171,6 +174,7 @@ def _transfer(reader: NamespaceReader, seq: int, record: Record, model: bytes | 
         verification_status=record.verification_status,
         known_from=record.stored_at if record.known_from is None else record.known_from,
         retractions=list(record.retractions) or None,
+        use=usage.exported(reader, seq) if has_usage else None,
     )
 
 

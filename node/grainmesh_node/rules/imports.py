@@ -21,6 +21,7 @@ from grainmesh_node.rules import (
     protection,
     standings,
     versions,
+    worth,
 )
 from grainmesh_node.rules.links import Held
 from grainmesh_node.state import commands, timers
@@ -92,6 +93,8 @@ class _Importer:
         # A retraction that comes without its time has always been known.
         if (status == RETRACTED or transfer.retractions) and txn.seq_of(address) > self._known_seq:
             txn.date_retractions(address, transfer.retractions or ())
+        if transfer.use and (seq := txn.seq_of(address)) > self._known_seq:
+            worth.take_over(txn, seq, transfer.use)
 
     def _if_allowed(self, change: Callable[[], object], counted: bool = True) -> bool:
         """Each change checks before it writes, so a refused one leaves nothing to undo."""

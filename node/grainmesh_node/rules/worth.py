@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from grainmesh_api import primitive_calls
+from grainmesh_api.calls import Use
 from grainmesh_api.payload import Payload
 from grainmesh_api.primitives import ALIASES, primitive_of
 from grainmesh_api.schema import type_of
@@ -27,6 +28,12 @@ def put(txn: Transaction, seq: int, new: Usage) -> None:
     txn.writes[usage.key_of_all(txn)] = b""
     txn.state.has_usage = True
     txn.state.has_worth |= bool(new.successes or new.failures)
+
+
+def take_over(txn: Transaction, seq: int, use: Use) -> None:
+    """For an imported grain. A use that lay ahead would keep it from decaying."""
+    used_ms = min(use.used_at, txn.time_ms)
+    put(txn, seq, Usage(use.successes, use.failures, used_ms, used_ms))
 
 
 def _says_the_same(old: Held, new: Payload) -> bool:

@@ -7,6 +7,7 @@ import math
 
 import msgspec
 
+from grainmesh_api.calls import Use
 from grainmesh_api.codec import created_ms
 from grainmesh_api.payload import Payload
 from grainmesh_api.primitive_calls import Worth
@@ -55,6 +56,11 @@ def key_of_all(space: NamespaceKeys) -> bytes:
 def of(space: NamespaceKeys, seq: int) -> Usage:
     value = space.get(key_of(space, seq))
     return decode(value) if value else UNUSED
+
+
+def exported(space: NamespaceKeys, seq: int) -> Use | None:
+    found = of(space, seq)
+    return None if found is UNUSED else Use(found.successes, found.failures, found.used_ms)
 
 
 def half_lives_s(state: NamespaceState) -> dict[str, int]:

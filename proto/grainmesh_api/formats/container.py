@@ -194,7 +194,7 @@ def _write_manifest(written: NoteWriter, file: IO[bytes]) -> None:
     file.write(_map_header(len(written)))
     for address, notes, nameless in written:
         first = notes[0]
-        has_past = first.known_from is not None or first.retractions
+        has_past = first.known_from is not None or first.retractions or first.use
         beyond_oms = nameless or len(notes) > 1 or first.forgotten or has_past
         status = _Status(
             sb=first.sb,

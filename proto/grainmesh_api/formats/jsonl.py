@@ -27,7 +27,7 @@ MAX_LINE_BYTES = 16 * limits.MIB  # room for the largest grain with every byte e
 
 _READABLE = ("grain_type", "type", "fields")
 _STATUS = ("supersedes", "superseded_by", "system_valid_to", "verification_status")
-_PAST = ("known_from", "retractions")
+_PAST = ("known_from", "retractions", "use")
 _KEYS = {*_READABLE, *_STATUS, *_PAST, "namespace", "vector", "hash", "blob_hex", "forgotten"}
 _ONE_A_LINE = "JSON Lines has one whole object on each line"
 
@@ -91,7 +91,7 @@ def _entry(place: str, line: dict[str, Any], asked: str | None) -> Entry:
     transfer = Transfer(draft, None if draft else line["hash"], forgotten, *map(line.get, _STATUS))
     # It stands in for the id that the whole file will give the line.
     transfer.lasting_id = b"\0" if draft and draft.stamp else None
-    transfer.known_from, transfer.retractions = map(line.get, _PAST)
+    transfer.known_from, transfer.retractions, transfer.use = map(line.get, _PAST)
     transfer.check()
     if draft:
         draft.vector = pack_vector(line.get("vector"))

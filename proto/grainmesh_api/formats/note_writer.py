@@ -7,19 +7,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from grainmesh_api import codec
-from grainmesh_api.calls import Transfer
+from grainmesh_api.calls import Transfer, Use
 from grainmesh_api.formats.notes import Note
 from grainmesh_api.payload import Payload
 
 _CREATE = """CREATE TABLE notes (
-    address, ns, forgotten DEFAULT 0, sb, svt, vstatus, known_from, retractions,
+    address, ns, forgotten DEFAULT 0, sb, svt, vstatus, known_from, retractions, use,
     nameless DEFAULT 0, UNIQUE (address, ns))"""
 _NOTE_SUCCESSOR = """INSERT INTO notes (address, ns, sb) VALUES (?, ?, ?)
     ON CONFLICT (address, ns) DO UPDATE SET sb = coalesce(sb, excluded.sb)"""
-_NOTE_STATE = """INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+_NOTE_STATE = """INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (address, ns) DO UPDATE SET
         forgotten = forgotten OR excluded.forgotten,
         sb = coalesce(excluded.sb, sb),
@@ -27,6 +29,7 @@ _NOTE_STATE = """INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
         vstatus = coalesce(excluded.vstatus, vstatus),
         known_from = coalesce(excluded.known_from, known_from),
         retractions = coalesce(excluded.retractions, retractions),
+        use = coalesce(excluded.use, use),
         nameless = nameless OR excluded.nameless"""
 _FIND_NAMELESS = "SELECT 1 FROM notes WHERE address = ? AND nameless"
 
@@ -57,10 +60,11 @@ class NoteWriter:
         known_from = transfer.known_from if noted or transfer.supersedes else None
         if transfer.draft and known_from == codec.created_ms(transfer.draft.blob, payload or {}):
             known_from = None
-        if noted or known_from is not None:
+        if noted or known_from is not None or transfer.use:
+            use = msgspec.json.encode(transfer.use) if transfer.use else None
             turns = json.dumps(transfer.retractions) if transfer.retractions else None
             until = transfer.system_valid_to if successor else None
-            state = (transfer.forgotten, successor, until, status, known_from, turns, nameless)
+            state = (transfer.forgotten, successor, until, status, known_from, turns, use, nameless)
             self._run(_NOTE_STATE, (address, namespace, *state))
         return None if written else payload
 
@@ -73,11 +77,13 @@ class NoteWriter:
         ordered = self._run("SELECT * FROM notes ORDER BY address, rowid")
         for address, of_address in groupby(ordered, itemgetter(0)):
             rows = list(of_address)
-            notes = [
-                Note(ns, bool(forgotten), sb, svt, status, since, turns and json.loads(turns))
-                for _, ns, forgotten, sb, svt, status, since, turns, _ in rows
-            ]
-            yield Noted(address, notes, any(row[-1] for row in rows))
+            yield Noted(address, [*map(_note, rows)], any(row[-1] for row in rows))
+
+
+def _note(row: tuple[Any, ...]) -> Note:
+    _, ns, forgotten, sb, svt, status, since, turns, use, _ = row
+    past = since, turns and json.loads(turns), use and msgspec.json.decode(use, type=Use)
+    return Note(ns, bool(forgotten), sb, svt, status, *past)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from grainmesh_api import codec
-from grainmesh_api.calls import Transfer
+from grainmesh_api.calls import Transfer, Use
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats.entries import Entry, located
@@ -22,6 +22,7 @@ class Note(msgspec.Struct, omit_defaults=True):
     vstatus: str | None = None
     known_from: int | None = None
     retractions: list[int] | None = None
+    use: Use | None = None
 
 
 Notes = dict[str, list[Note]]
@@ -81,6 +82,6 @@ def _transfer(
 ) -> Transfer:
     transfer = Transfer(draft, address, note.forgotten, None, note.sb, note.svt, note.vstatus)
     transfer.known_from = created_ms if note.known_from is None else note.known_from
-    transfer.retractions = note.retractions
+    transfer.retractions, transfer.use = note.retractions, note.use
     transfer.check()
     return transfer

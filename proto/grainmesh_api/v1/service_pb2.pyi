@@ -1641,6 +1641,7 @@ class Transfer(_message.Message):
     LASTING_ID_FIELD_NUMBER: _builtins.int
     KNOWN_FROM_FIELD_NUMBER: _builtins.int
     RETRACTIONS_FIELD_NUMBER: _builtins.int
+    USE_FIELD_NUMBER: _builtins.int
     hash: _builtins.str
     """The grain's address, needed only without content."""
     forgotten: _builtins.bool
@@ -1665,6 +1666,10 @@ class Transfer(_message.Message):
     def retractions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """When it was retracted or reinstated there. Both count only for a grain that is new here."""
 
+    @_builtins.property
+    def use(self) -> Global___Use:
+        """How it fared there. This too counts only for a grain that is new here."""
+
     def __init__(
         self,
         *,
@@ -1676,16 +1681,47 @@ class Transfer(_message.Message):
         lasting_id: _builtins.bytes = ...,
         known_from: _builtins.int | None = ...,
         retractions: _abc.Iterable[_builtins.int] | None = ...,
+        use: Global___Use | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_known_from", b"_known_from", "content", b"content", "known_from", b"known_from", "status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_known_from", b"_known_from", "content", b"content", "known_from", b"known_from", "status", b"status", "use", b"use"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_known_from", b"_known_from", "content", b"content", "forgotten", b"forgotten", "hash", b"hash", "known_from", b"known_from", "lasting_id", b"lasting_id", "retractions", b"retractions", "status", b"status", "supersedes", b"supersedes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_known_from", b"_known_from", "content", b"content", "forgotten", b"forgotten", "hash", b"hash", "known_from", b"known_from", "lasting_id", b"lasting_id", "retractions", b"retractions", "status", b"status", "supersedes", b"supersedes", "use", b"use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__known_from: _TypeAlias = _typing.Literal["known_from"]  # noqa: Y015
     _WhichOneofArgType__known_from: _TypeAlias = _typing.Literal["_known_from", b"_known_from"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__known_from) -> _WhichOneofReturnType__known_from | None: ...
 
 Global___Transfer: _TypeAlias = Transfer  # noqa: Y015
+
+@_typing.final
+class Use(_message.Message):
+    """What feedback, finished actions and recalls have made of a grain."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUCCESSES_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    USED_AT_FIELD_NUMBER: _builtins.int
+    successes: _builtins.int
+    """How often it went well."""
+    failures: _builtins.int
+    """How often it went badly."""
+    used_at: _builtins.int
+    """When a use last refreshed it, in epoch milliseconds; 0 if none has."""
+    def __init__(
+        self,
+        *,
+        successes: _builtins.int = ...,
+        failures: _builtins.int = ...,
+        used_at: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failures", b"failures", "successes", b"successes", "used_at", b"used_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Use: _TypeAlias = Use  # noqa: Y015
 
 @_typing.final
 class ExportRequest(_message.Message):
