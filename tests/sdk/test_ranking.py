@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from grainmesh_api.slots import SLOTS, slot_of
+from grainmesh_node.text import analysis
 from tests.support.grains import belief, hashes, item
 from tests.support.processes import run_here
 
@@ -192,3 +193,11 @@ def test_the_command_line_shows_the_parts(tmp_path):
     )
     (hit,) = run_here("recall", "ann", "--explain", "--json", *store).json()
     assert sum(hit["explanation"].values()) == pytest.approx(hit["score"])
+
+
+def test_a_long_query_is_scored_like_a_short_one(embedded, monkeypatch):
+    embedded.add_batch([turn(ASKED), turn(f"{ANSWER} Postgres!"), turn("Fine"), item("reasoning")])
+    query = "which postgres database, or none?"
+    short = [parts(embedded, query, mode=mode) for mode in ("hybrid", "keyword")]
+    monkeypatch.setattr(analysis, "FEW_TERMS", 1)
+    assert [parts(embedded, query, mode=mode) for mode in ("hybrid", "keyword")] == short

@@ -3,7 +3,7 @@
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -58,7 +58,7 @@ def _await_graph(folder: Path, points: int) -> None:
 
 
 def _time(
-    sides: dict[str, Callable[[Question], object]], questions: list[Question]
+    sides: Mapping[str, Callable[[Question], object]], questions: list[Question]
 ) -> dict[tuple[str, str], list[float]]:
     """By side and category, with all categories under "". Each question is asked once."""
     times_ms = defaultdict(list)

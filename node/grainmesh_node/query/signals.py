@@ -149,13 +149,26 @@ def _keywords(
     is_turn = np.array(list(map(bool, sessions)))
     read = (is_turn | (unlisted & (matches.keyword_floor > 0))).tolist()
     wordings = [_wording(g) if wanted else _UNREAD for g, wanted in zip(grains, read, strict=True)]
-    spaced = [f" {term} " for term in matches.rarities]
-    has = np.array([term in wording.terms for wording in wordings for term in spaced], float)
-    terms = has.reshape(len(seqs), len(spaced)) * np.array([w.weight for w in wordings])[:, None]
+    terms = (
+        _has_terms(wordings, list(matches.rarities))
+        * np.array([w.weight for w in wordings])[:, None]
+    )
     covered = np.vecdot(terms, shares)
     by_terms = is_turn & (unlisted | np.array([wording.whole for wording in wordings]))
     others = np.where(unlisted, np.minimum(covered, matches.scale * matches.keyword_floor), bm25)
     return terms, np.where(by_terms, covered, others)
+
+
+def _has_terms(wordings: list[Wording], terms: list[str]) -> Column:
+    has = np.zeros((len(wordings), len(terms)))
+    if len(terms) <= analysis.FEW_TERMS:
+        spaced = [f" {term} " for term in terms]
+        has.flat[:] = [term in wording.terms for wording in wordings for term in spaced]
+    else:
+        columns = {term: column for column, term in enumerate(terms)}
+        for row, wording in zip(has, wordings, strict=True):
+            row[[columns[term] for term in columns.keys() & wording.terms.split()]] = 1
+    return has
 
 
 def _lenders(seqs: list[int], runs: list[list[int]]) -> NDArray[np.intp]:

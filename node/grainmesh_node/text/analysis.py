@@ -8,6 +8,9 @@ import tantivy
 VERSION = b"4"
 """Raise this with any change to what the index holds for a grain, so that indexes rebuild."""
 
+FEW_TERMS = 32
+"""Up to here, looking for each term in a text takes less time than splitting the text."""
+
 _MAX_WORD_CHARS = 64
 _MAX_CACHED_WORDS = 200_000
 

@@ -8,6 +8,7 @@ import logging
 import shutil
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
@@ -327,19 +328,17 @@ class TextIndex:
         scores: dict[int, float] = {}
         rarities: dict[str, float] = {}
         weights: list[tuple[str, str, int, float]] = []
+        in_tail = _occurrences(fresh, [spell(t, term) for t in tenants for term in terms])
         for term in terms:
-            matching, committed, counted = 0, [], []
+            matching, committed = 0, []
+            counted: list[tuple[Document, int]] = []
             for tenant in tenants:
                 spelled = spell(tenant, term)
                 if listed := searcher.postings(spelled):
                     committed.append((spelled, listed))
                     stale = has_deletions or replaced
                     matching += searcher.matching(spelled, replaced) if stale else listed
-                if fresh:
-                    whole = spelled + " "
-                    counted += [
-                        (doc, doc.terms.count(whole)) for doc in fresh if whole in doc.terms
-                    ]
+                counted += in_tail.get(spelled, ())
             rarity = rarities[term] = idf(matching + len(counted), documents)
             weights += [(term, spelled, listed, rarity) for spelled, listed in committed]
             for doc, count in counted:
@@ -402,6 +401,23 @@ class TextIndex:
         self._committer.join()
         self._resident.close()
         self._segments.close()
+
+
+def _occurrences(
+    documents: list[Document], spelled: list[str]
+) -> dict[str, list[tuple[Document, int]]]:
+    """By term, the documents that have it, with how often."""
+    found: dict[str, list[tuple[Document, int]]] = {}
+    if len(spelled) <= analysis.FEW_TERMS:
+        for term in spelled if documents else ():
+            whole = term + " "
+            found[term] = [(doc, doc.terms.count(whole)) for doc in documents if whole in doc.terms]
+        return found
+    is_wanted = frozenset(spelled).__contains__
+    for doc in documents:
+        for term, count in Counter(filter(is_wanted, doc.terms.split())).items():
+            found.setdefault(term, []).append((doc, count))
+    return found
 
 
 def _write(segments: Segments, update: Update) -> None:
