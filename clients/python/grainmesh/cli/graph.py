@@ -149,12 +149,13 @@ def walk(store: Store, moment: dict[str, Any], as_json: bool, **asked: Any) -> N
 @click.option("--limit", default=20_000, show_default=True, help="Give up after this many edges.")
 @_step_options
 def path(store: Store, moment: dict[str, Any], as_json: bool, **asked: Any) -> None:
-    """Show a shortest path from SOURCE to TARGET. Exits with 1 if none is found."""
+    """Show a shortest path from SOURCE to TARGET."""
     with store.open() as db:
         found = db.graph.path(**asked, **moment)
-    _show(found, as_json, "They are one node." if found else "No path is within --max-depth.")
-    if not found:
-        raise click.exceptions.Exit(1)
+    if not (found or as_json):
+        why = f"the search gave up, as {_CUTS[found.cut]}" if found.cut else "within --max-depth"
+        raise click.ClickException(f"no path was found{';' if found.cut else ''} {why}")
+    _show(found, as_json, "They are one node.")
 
 
 @graph.command()
