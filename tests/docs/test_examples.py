@@ -19,6 +19,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         "docs/recall.md",
         "docs/api.md",
         "docs/access.md",
+        "docs/time.md",
+        "docs/graph.md",
         "docs/fleet.md",
         "docs/governance.md",
     ],

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from grainmesh_api.fleet import ActionRecord, Ballot, CarriedWrite, Claim, Task
     from grainmesh_api.governance import SYSTEM_NAMESPACE
     from grainmesh_api.grain import Grain
+    from grainmesh_api.graph import Disagreement, Edge, Link, Node, Path, Subgraph
     from grainmesh_api.primitive_calls import CachedReasoning, Decay, Worth
     from grainmesh_api.primitives import Hint
 
@@ -43,17 +44,23 @@ __all__ = [
     "Conflict",
     "Decay",
     "Denied",
+    "Disagreement",
+    "Edge",
     "Error",
     "Grain",
     "Hint",
     "Hit",
     "Hits",
     "InvalidArgument",
+    "Link",
     "Namespace",
     "NewToken",
+    "Node",
     "NotFound",
     "Overloaded",
+    "Path",
     "Quota",
+    "Subgraph",
     "Task",
     "Token",
     "Unauthenticated",
@@ -75,6 +82,9 @@ _HOMES = {
     "Answer": "grainmesh.cal",
     "SYSTEM_NAMESPACE": "grainmesh_api.governance",
     "Grain": "grainmesh_api.grain",
+    **dict.fromkeys(
+        ("Disagreement", "Edge", "Link", "Node", "Path", "Subgraph"), "grainmesh_api.graph"
+    ),
     "Hint": "grainmesh_api.primitives",
     **dict.fromkeys(("CachedReasoning", "Decay", "Worth"), "grainmesh_api.primitive_calls"),
 }

@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Collection, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
-from grainmesh.operations import Steps
+from grainmesh.operations import Steps, When
 from grainmesh_api import fleet
 from grainmesh_api.arguments import checked
 from grainmesh_api.calls import Call, Page
@@ -25,7 +25,7 @@ from grainmesh_api.grain import Grain
 from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace, wrong_kind
 
 Named = str | Grain  # an address, or the grain itself
-Moment = int | str | datetime  # epoch milliseconds, or a time with its zone
+Moment = When
 Span = float | timedelta  # seconds
 Fields = Mapping[str, Any] | None
 
