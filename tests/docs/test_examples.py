@@ -22,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         "docs/time.md",
         "docs/graph.md",
         "docs/fleet.md",
+        "docs/primitives.md",
         "docs/governance.md",
     ],
 )
