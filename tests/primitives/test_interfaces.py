@@ -68,6 +68,8 @@ def test_a_name_or_alias_resolves_to_its_entity(db):
         p.resolve("Bob")
     db.set_verification(roberta, "retracted")
     assert p.resolve("Bob").hash == more
+    again = p.entity("ROBERT SMITH", "author")
+    assert p.resolve("Bob").hash == again
     bob = p.entity("Bob")
     assert p.resolve("Bob").hash == bob
 

@@ -57,7 +57,7 @@ class Names:
             listed = ", ".join(grain.hash for grain in islice(rivals.values(), 5))
             cause = f"is an alias of {len(rivals)} entities, so give a name: see {listed}"
             raise Conflict(cause, reason="ERR_AMBIGUOUS", field="name")
-        return claimants[0] if claimants else None
+        return self._claimants(_name(claimants[0]))[0] if claimants else None
 
     def canonical(self, text: str) -> str:
         """The name of the entity that the text stands for, or else the text."""
