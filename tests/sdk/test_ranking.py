@@ -201,3 +201,29 @@ def test_a_long_query_is_scored_like_a_short_one(embedded, monkeypatch):
     short = [parts(embedded, query, mode=mode) for mode in ("hybrid", "keyword")]
     monkeypatch.setattr(analysis, "FEW_TERMS", 1)
     assert [parts(embedded, query, mode=mode) for mode in ("hybrid", "keyword")] == short
+
+
+def test_a_short_turn_gains_less_from_a_name_than_one_that_says_something(embedded):
+    told = "I took up the cello this spring, and practise " + "again and " * 12 + "again"
+    thanks, long, unnamed = embedded.add_batch(
+        [
+            turn("Thanks!", "1", [3, 4, 0, 0], subject="Ann"),
+            turn(told, "2", [1, 2, 0, 0], subject="Ann"),
+            turn("Thanks!", "3", [3, 4, 0, 0], subject="Bob"),
+        ]
+    )
+    found = parts(embedded, "ann's hobbies")
+    assert list(found) == [long, thanks, unnamed]
+    assert [address for address in found if "brevity" in found[address]] == [thanks]
+
+
+def test_more_goes_from_a_question_than_from_a_statement(embedded):
+    lines = [
+        turn("The database?", "1"),
+        turn("Yes", "1"),
+        turn("The database.", "2"),
+        turn("Yes", "2"),
+    ]
+    _, answer, _, remark = embedded.add_batch(lines)
+    found = parts(embedded, "database")
+    assert found[answer]["context"] > found[remark]["context"] > 0
