@@ -61,7 +61,8 @@ class _Store:
         used = self._facts[self._random.integers(len(self._facts))]
         before, fact = db.worth(used).successes, db.add("belief", self._triple())
         number = int(self._random.integers(len(self._entities)))
-        db.add("belief", triple, namespace=_FLAT)  # so that both recalls follow a write
+        # Keyword search costs more after writes and supersessions, so both namespaces get them.
+        db.primitives.promote(db.add("belief", triple, namespace=_FLAT), "event", namespace=_FLAT)
         near = self._vectors[number] + self._random.standard_normal(_DIMENSIONS) / 10
         recall = partial(db.recall, db.get(used).fields["object"], mode="keyword")
         return {
