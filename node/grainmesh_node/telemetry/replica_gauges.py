@@ -18,6 +18,8 @@ def lag_of(status: pb.GetStatusResponse, others: Iterable[pb.GetStatusResponse])
 
 
 def readings(replica: Replica) -> Iterator[Reading]:
+    if replica.running is None:  # it asks its peers only once it has caught up
+        replica.peers.poll()
     status, running = replica.status(), replica.running
     cell = (str(status.cell),)
     has_quorum = running is not None and running.duties.state != NO_QUORUM
