@@ -144,7 +144,7 @@ class Node:
         """Logs an operation that needs no time and is harmless if applied twice."""
         if writes.grows(operation):
             self.database.room.check_growth()
-        command = commands.pack(operation, namespace, 0, trace=traces.header_at(0))
+        command = commands.pack(operation, namespace, 0, trace=traces.headers_at(0))
         result = self.log.append([command])[0]
         if isinstance(result, Error):
             raise result
@@ -230,7 +230,7 @@ class Node:
             if refusal := self._claim_dimensions(call):
                 results[position] = refusal
                 continue
-            operation, trace = writes.operation_of(call), traces.header_at(position)
+            operation, trace = writes.operation_of(call), traces.headers_at(position)
             command = commands.pack(
                 operation, call.namespace, now_ms, request_id, actor, grant, trace
             )

@@ -24,18 +24,17 @@ from tests.support.grains import belief
 from tests.support.hosted_cluster import hosted_cluster
 from tests.support.nodes import opened, rows, wait_until
 
-HOPS = {"embedded": 0, "server": 1, "aio": 1, "cluster": 2}
+HOPS = {"embedded": 0, "server": 1, "cluster": 2}
 
 
 def links_of(span):
     return {link.context.trace_id for link in span.links}
 
 
+@pytest.mark.parametrize("interface", HOPS)
 def test_one_trace_follows_a_write_to_each_index_and_a_recall_through_them(
     db, interface, application
 ):
-    if interface == "aio":  # its calls run on a loop's thread, outside the test's span
-        pytest.skip("test_merged_calls_keep_their_own_traces covers the asyncio client")
     with application.span("agent") as agent:
         db.add("belief", belief(), vector=[1.0, 0.0])
         db.recall("coffee", vector=[1.0, 0.0])
@@ -104,7 +103,10 @@ def test_merged_calls_keep_their_own_traces_across_cells_and_replicas_agree(tmp_
         assert [links_of(span) for span in application.spans("apply", other)] == [set()] * 3
         merges = application.spans("grainmesh.v1.MemoryService/Merge", other)
         assert any(map(links_of, merges))
-        findings = verifying.verify(hosted.cells)
+        findings = [
+            *verifying.verify_cell(hosted.cells, 0),
+            *verifying.verify_cell(hosted.cells, 1),
+        ]
         assert len(findings) == 6
         assert [finding.problems for finding in findings] == [[]] * 6
 

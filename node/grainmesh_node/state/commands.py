@@ -171,7 +171,7 @@ class Command(msgspec.Struct, array_like=True):
     namespace: str  # empty if the operation is about the whole cell
     operation: msgspec.Raw
     grant: Grant | None = None
-    trace: str = ""  # a traceparent, for spans alone
+    trace: str = ""  # traceparents, for spans alone
 
 
 def pack(

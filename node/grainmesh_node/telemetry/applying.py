@@ -24,7 +24,9 @@ class Applying:
         self._commands = commands
         self._started = perf_counter()
         self._spans = None
-        self._changes: dict[str, list[Transaction]] = {c.trace: [] for c in commands if c.trace}
+        self._changes: dict[str, list[Transaction]] = {
+            header: [] for command in commands if command.trace for header in command.trace.split()
+        }
         if self._changes:
             parents = [Parent(trace, changes=txns) for trace, txns in self._changes.items()]
             attributes = {"grainmesh.log.index": index, "grainmesh.batch.size": len(commands)}
@@ -36,11 +38,11 @@ class Applying:
 
     def _each_in_its_trace(self, committed: list[Transaction]) -> Iterator[Command]:
         for command in self._commands:
-            before = len(committed)
-            with Spans([Parent(command.trace)] if command.trace else []):
+            before, headers = len(committed), command.trace.split()
+            with Spans(map(Parent, headers)):
                 yield command
-            if command.trace:
-                self._changes[command.trace] += committed[before:]
+            for header in headers:
+                self._changes[header] += committed[before:]
 
     def __enter__(self) -> None:
         if self._spans:

@@ -238,8 +238,10 @@ class Mirror:
                     deletes.append(_point_id(tag, seq, 0))
         if deletes:
             deletes += self._later_chunks(deletes, {owed.namespace for owed in taken}, self._model)
-        copied = {(name, entry) for name, entry, _ in taken}
-        with self.deferred.batch("vector index copy", lambda w: (w.namespace, w.last) in copied):
+        reach = {name: math.inf if entry == REFILL else entry for name, entry, _ in taken}
+        with self.deferred.batch(
+            "vector index copy", lambda w: w.last <= reach.get(w.namespace, 0)
+        ):
             self._engine.update(list(upserts.values()), deletes)
         self.unsaved_points += len(upserts) + len(deletes)
         lag.done()

@@ -128,12 +128,11 @@ def of_calls(contexts: Sequence[Context]) -> Spans:
     )
 
 
-def header_at(position: int) -> str:
-    """The trace of one of the merged calls, if it is sampled."""
-    for parent in sampled.get():
-        if parent.position in (position, EVERY_CALL):
-            return parent.header
-    return ""
+def headers_at(position: int) -> str:
+    """The sampled traces of one of the merged calls, with spaces between them."""
+    if not (parents := sampled.get()):
+        return ""
+    return " ".join(p.header for p in parents if p.position in (position, EVERY_CALL))
 
 
 def current() -> Parent | None:
