@@ -23,6 +23,12 @@ Check = Callable[[Any], Any]
 _KINDS = {bool: "true or false", int: "a whole number", str: "text"}
 
 
+def described(check: Check, **schema: object) -> Check:
+    """Notes on a check what JSON Schema can say of it."""
+    vars(check)["schema"] = schema
+    return check
+
+
 def text_of(max_bytes: int, *, required: bool = True) -> Check:
     def check(given: object) -> str:
         if not isinstance(given, str):
@@ -34,7 +40,7 @@ def text_of(max_bytes: int, *, required: bool = True) -> Check:
             raise limits.exceeded(f"is longer than the limit of {max_bytes:,} bytes")
         return text
 
-    return check
+    return described(check, minLength=int(required), maxLength=max_bytes)
 
 
 def between(low: int, high: int) -> Check:
@@ -45,7 +51,7 @@ def between(low: int, high: int) -> Check:
             raise InvalidArgument(f"must be from {low:,} to {high:,}", reason="ERR_RANGE")
         return given
 
-    return check
+    return described(check, minimum=low, maximum=high)
 
 
 def _address(given: object) -> str:
@@ -74,13 +80,13 @@ def _fields(given: object) -> dict[str, Any]:
 _name = text_of(limits.MAX_NAME_BYTES)
 _reason = text_of(limits.MAX_TEXT_BYTES, required=False)
 
-Address = Annotated[str, _address]
+Address = Annotated[str, described(_address, pattern="^[0-9a-f]{64}$")]
 Name = Annotated[str, _name]
 Speaker = Annotated[str, text_of(limits.MAX_NAME_BYTES, required=False)]  # empty for the actor
 Text = Annotated[str, text_of(limits.MAX_TEXT_BYTES)]
 Reason = Annotated[str, _reason]
-Time = Annotated[int, _time]
-Instant = Annotated[int, _instant]
+Time = Annotated[int, described(_time, type=["integer", "string"])]
+Instant = Annotated[int, described(_instant, type=["integer", "string"])]
 Fields = Annotated[dict[str, Any], _fields]
 
 
@@ -136,21 +142,21 @@ def own_hints(kind: type) -> dict[str, Any]:
 
 @cache
 def _checks_of(kind: type) -> list[tuple[str, Check]]:
-    return [(name, _check_for(hint)) for name, hint in own_hints(kind).items()]
+    return [(name, check_for(hint)) for name, hint in own_hints(kind).items()]
 
 
-def _check_for(hint: Any) -> Check:
+def check_for(hint: Any) -> Check:
     origin, parts = get_origin(hint), get_args(hint)
     if origin is Annotated:
         own: Check = parts[1]
         return own
     if origin in (Union, UnionType):
-        inner = _check_for(next(part for part in parts if part is not NoneType))
+        inner = check_for(next(part for part in parts if part is not NoneType))
         return lambda given: None if given is None else inner(given)
     if origin is Literal:
         return lambda given: calls.check_choice(given, hint, "")
     if origin is list:
-        return _list_of(_check_for(parts[0]))
+        return _list_of(check_for(parts[0]))
 
     def exact(given: Any) -> Any:
         if type(given) is not hint:

@@ -67,7 +67,7 @@ METHODS = {
 }
 
 
-def _bare(hint: Any) -> Any:
+def bare(hint: Any) -> Any:
     """The type of one value of a field that may be optional or repeated."""
     while get_origin(hint) in (Union, UnionType, list, Annotated):
         hint = next(part for part in get_args(hint) if part is not NoneType)
@@ -91,10 +91,10 @@ def write_reply(method: str, result: Any, view: int) -> Any:
     reply = METHODS[method].reply()
     fields = reply.DESCRIPTOR.fields
     if isinstance(result, calls.Page):
-        _write(reply, fields[0], result.items, view)
+        write_field(reply, fields[0], result.items, view)
         reply.next_page_token = result.next_token
     elif len(fields) == 1:
-        _write(reply, fields[0], result, view)
+        write_field(reply, fields[0], result, view)
     elif fields:
         _write_struct(reply, result, view)
     return reply
@@ -115,10 +115,10 @@ def _write_struct(message: Any, struct: Any, view: int) -> None:
     fields = message.DESCRIPTOR.fields_by_name
     kind: type = type(struct)
     for name in own_hints(kind):
-        _write(message, fields[name], getattr(struct, name), view)
+        write_field(message, fields[name], getattr(struct, name), view)
 
 
-def _write(message: Any, field: Any, value: Any, view: int) -> None:
+def write_field(message: Any, field: Any, value: Any, view: int) -> None:
     if value is None:
         return
     if not (field.message_type or field.is_repeated):
@@ -173,6 +173,6 @@ def _read(message: Any, field: Any, hint: Any, namespace: str) -> Any:
         "Selection": messages.read_selection,
         "StoredGrain": lambda stored: messages.read_stored(stored, namespace),
     }
-    kind = _bare(hint)
+    kind = bare(hint)
     read = readers.get(field.message_type.name, lambda m: kind(**read_struct(m, kind, namespace)))
     return [read(item) for item in value] if field.is_repeated else read(value)

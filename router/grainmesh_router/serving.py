@@ -58,7 +58,9 @@ def serve_router(
             first_token = first_token_routine(cluster.shared, admin_token)
             stack.callback(first_token.stop)
             first_token.start()
-        server.start(invoke, gate=gate, read_backup=cluster.read_backup, serving=False)
+        server.start(
+            invoke, gate=gate, read_backup=cluster.read_backup, status=cluster.status, serving=False
+        )
         stack.callback(server.stop)  # again, so that calls drain before the channels close
         health = Routine("ready", 0.25, lambda: server.report(cluster.ready and gate.ready))
         stack.callback(health.close)

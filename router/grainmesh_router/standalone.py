@@ -6,13 +6,17 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
+from grainmesh_api.slots import SLOTS
 from grainmesh_node.access import registry
 from grainmesh_node.access.gate import Gate
 from grainmesh_node.backup import sending
+from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.rpc.server import Beside, Server
 from grainmesh_node.rpc.service import NodeService
+from grainmesh_node.sizes import sizes_of
+from grainmesh_router.admin.status import CellStatus, ClusterStatus, ReplicaStatus
 
 DEFAULT_PORT = 7410
 
@@ -43,8 +47,18 @@ def serve(
         server.start(
             NodeService(node).invoke,
             gate=Gate(node.catalog, admin_token),
+            status=partial(_status, node, server.address),
             read_backup=partial(sending.send, node),
         )
         stack.callback(server.stop)  # again, so that calls drain before the node closes
         stack.callback(server.drain, drain_delay_s)
         yield server.address
+
+
+def _status(node: Node, address: str, sizes: bool) -> ClusterStatus:
+    """A single server as a cluster of one, without a name or a log."""
+    grains, disk_bytes = sizes_of(node) if sizes else (None, None)
+    total = None if grains is None else grains.total()
+    replica = ReplicaStatus("server", address, SERVING, "", True, None, 0, disk_bytes, None)
+    cell = CellStatus(0, replica.name, 0, SLOTS, total, 0, False, [replica])
+    return ClusterStatus("", 0, [cell], [])

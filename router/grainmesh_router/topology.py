@@ -15,6 +15,7 @@ from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.cell_client import Link
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS
+from grainmesh_router.admin.status import ClusterStatus, cluster_status
 from grainmesh_router.backup import sources
 
 _PROBE_EVERY_S = 0.5
@@ -84,6 +85,11 @@ class Cluster:
 
     def read_backup(self, request: bytes) -> Iterator[bytes]:
         return sources.forward(self._cells, request)
+
+    def status(self, sizes: bool) -> ClusterStatus:
+        if self.shared.keyring().guards:  # no node checks this call's token again
+            self.shared.catch_up()
+        return cluster_status(self._cells, sizes)
 
     def standings(self) -> dict[int, tuple[bool, list[Link]]]:
         """Whether each cell is up, and its replicas, as the last probes found them."""

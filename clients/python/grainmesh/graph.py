@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from grainmesh.fleet import Named, call_of
-from grainmesh.operations import Steps, When, get_many, is_local, selection_of
+from grainmesh.operations import Steps, When, get_many, is_local
 from grainmesh_api import graph
 from grainmesh_api.calls import Call, Consistency, Page
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Where
 from grainmesh_api.grain import Grain
 from grainmesh_api.graph import Direction, Disagreement, Edge, EdgeKind, Link, Node, Path, Subgraph
+from grainmesh_api.inputs import selection_of
 from grainmesh_api.values import DEFAULT_NAMESPACE
 
 Place = str | Grain | Node  # a name, an address, or what has one

@@ -5,14 +5,14 @@
 
 import inspect
 import time
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
 
 from grainmesh_api import calls, codec, limits
-from grainmesh_api.arguments import check_justification, check_time
+from grainmesh_api.arguments import check_justification
 from grainmesh_api.calls import (
     Change,
     ChangeKind,
@@ -21,15 +21,14 @@ from grainmesh_api.calls import (
     Imported,
     Mode,
     Page,
-    Selection,
     Transfer,
 )
 from grainmesh_api.codec import Draft
-from grainmesh_api.errors import InvalidArgument, Unavailable, no_such_grain
-from grainmesh_api.filters import Condition, Group, Where, parse_where
+from grainmesh_api.errors import Unavailable, no_such_grain
+from grainmesh_api.filters import Where
 from grainmesh_api.grain import Grain
-from grainmesh_api.primitives import Primitive, primitive_named
-from grainmesh_api.schema import suggest, type_named
+from grainmesh_api.inputs import batch_drafts, selection_of
+from grainmesh_api.primitives import Primitive
 from grainmesh_api.values import (
     DEFAULT_NAMESPACE,
     Vector,
@@ -45,7 +44,6 @@ Steps = Generator[calls.Call[Any], Any, R]
 When = datetime | str | int
 """A time: a datetime or ISO 8601 text with its zone, or epoch milliseconds."""
 
-_BATCH_KEYS = ("grain_type", "fields", "vector", "namespace")
 _FLUSH_POLL_MS = 500
 
 
@@ -71,30 +69,9 @@ def add_batch(
     namespace = check_namespace(namespace)
     if isinstance(grains, Mapping) or not isinstance(grains, Iterable):
         raise wrong_kind("a list of grains", grains).within("grains")
-    if isinstance(grains, Sequence):
-        limits.check_batch(len(grains), 0)
-    drafts = calls.collect_batch(_batch_draft(grain, namespace) for grain in grains)
+    drafts = batch_drafts(grains, namespace)
     hashes: list[str] = (yield calls.Add(namespace, drafts)) if drafts else []
     return hashes
-
-
-def _batch_draft(grain: Mapping[str, Any], namespace: str) -> Draft:
-    if not isinstance(grain, dict | Mapping):
-        raise wrong_kind('a map with "grain_type" and "fields"', grain)
-    for key in grain:
-        if key not in _BATCH_KEYS:
-            hint = suggest(str(key), _BATCH_KEYS)
-            cause = f'is not one of {", ".join(_BATCH_KEYS)}{hint}; fields go within "fields"'
-            raise InvalidArgument(cause, field=str(key)[:80])
-    if "grain_type" not in grain:
-        raise InvalidArgument("is required", reason="ERR_NO_TYPE", field="grain_type")
-    if "namespace" in grain and check_namespace(grain["namespace"]) != namespace:
-        cause = f"a batch has one namespace, and this one is for {namespace!r}"
-        raise InvalidArgument(cause, field="namespace")
-    kind = type_named(grain["grain_type"], "grain_type")
-    draft = codec.encode(kind.name, grain.get("fields", {}), namespace)
-    draft.vector = pack_vector(grain.get("vector"))
-    return draft
 
 
 def put_blob(
@@ -183,33 +160,6 @@ def history(
         check_namespace(namespace), check_address(hash), "", local=is_local(consistency)
     )
     return (yield from _all_pages(call))
-
-
-def selection_of(
-    type: str | None,
-    where: Where | None,
-    include_superseded: bool = False,
-    valid_at: When | None = None,
-    known_at: When | None = None,
-    include_expired: bool = False,
-    include_retracted: bool = False,
-    primitive: Primitive | None = None,
-) -> Selection:
-    if type is not None and not (isinstance(type, str) and type):
-        type_named(type)
-    wanted = parse_where(where)
-    if primitive is not None:
-        only = Condition("primitive", "eq", primitive_named(primitive))
-        wanted = Group("all_of", [only, wanted]) if wanted else only
-    return Selection(
-        type,
-        wanted,
-        bool(include_superseded),
-        None if valid_at is None else check_time(valid_at, "valid_at"),
-        None if known_at is None else check_time(known_at, "known_at"),
-        bool(include_expired),
-        bool(include_retracted),
-    )
 
 
 def recall(

@@ -71,6 +71,11 @@ class Gate:
             return bool(self._keyring())
         return False
 
+    def check_caller(self, method: str) -> None:
+        """Refuses whoever may not use the method at all, before their request is worked on."""
+        if caller := self._identify(method):
+            needs.check_verbs(caller, method)
+
     def invoke(self, serve: Invoke, method: str, request: bytes) -> bytes:
         caller = self._identify(method)
         if caller is None:

@@ -42,8 +42,7 @@ NEEDS = {
 OF_THE_CLUSTER = {name for name, needs in NEEDS.items() if needs.scope == options.SCOPE_CLUSTER}
 
 
-def check(caller: Caller, method: str, request: bytes) -> list[str]:
-    """Raises unless the caller may make the call. Returns the namespaces that it is about."""
+def check_verbs(caller: Caller, method: str) -> Needs:
     needs = NEEDS.get(method)
     if needs is None:
         raise Denied(f"{method!r:.80} does not say what it needs, so nobody may call it")
@@ -51,6 +50,12 @@ def check(caller: Caller, method: str, request: bytes) -> list[str]:
         raise _lacks(method, " and ".join(sorted(needs.verbs - caller.verbs)))
     if needs.any_of and needs.any_of.isdisjoint(caller.verbs):
         raise _lacks(method, " or ".join(sorted(needs.any_of)))
+    return needs
+
+
+def check(caller: Caller, method: str, request: bytes) -> list[str]:
+    """Raises unless the caller may make the call. Returns the namespaces that it is about."""
+    needs = check_verbs(caller, method)
     if needs.scope == options.SCOPE_UNSPECIFIED:
         namespaces = _named(needs, method, request)
         for namespace in namespaces:

@@ -1,7 +1,6 @@
 """A replica's gRPC methods: MemoryService once its node is open, and ClusterService."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,7 +11,6 @@ from google.protobuf.message import Message
 from grainmesh_api import access, messages
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument, Overloaded, Unavailable
-from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_api.v1.service_pb2 import PurgeRequest, PurgeResponse
 from grainmesh_node.access import registry
@@ -25,10 +23,9 @@ from grainmesh_node.cell.replica import Replica
 from grainmesh_node.purge import polls
 from grainmesh_node.rpc.methods import METHODS
 from grainmesh_node.rpc.service import NodeService
+from grainmesh_node.sizes import sizes_of
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Place
-from grainmesh_node.storage.folder import size_bytes
-from grainmesh_node.storage.namespace import namespaces
 from grainmesh_node.storage.records import encode
 
 
@@ -110,16 +107,8 @@ class ReplicaService:
     def _get_status(self, request: pb.GetStatusRequest) -> Message:
         status = self._replica.status()
         if request.sizes and (running := self._replica.running):
-            grains: Counter[int] = Counter()
-            with running.node.in_use(), running.node.database.read() as snapshot:
-                for reader in namespaces(snapshot):
-                    if reader.name != SYSTEM_NAMESPACE:
-                        grains[int.from_bytes(reader.prefix[:2])] += reader.load_state().total
+            grains, status.disk_bytes = sizes_of(running.node)
             status.slot_grains.update(grains)
-            folder = running.node.folder
-            status.disk_bytes = sum(
-                map(size_bytes, (folder.rocksdb, folder.text_index, folder.vector_index))
-            )
         return status
 
     def _propose(self, request: pb.ProposeRequest) -> Message:

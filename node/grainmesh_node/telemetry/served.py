@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
+from typing import Any, NoReturn, Protocol
 
 import grpc
 
@@ -16,8 +17,23 @@ from grainmesh_api.telemetry.traces import ROOT, Parent, Spans
 
 logger = logging.getLogger(__name__)
 
-Unary = Callable[[bytes, grpc.ServicerContext], bytes]
-Streaming = Callable[[bytes, grpc.ServicerContext], Iterator[bytes]]
+
+class Context(Protocol):
+    """What a server uses of gRPC's ServicerContext, so that a call may come another way too."""
+
+    def invocation_metadata(self) -> Any: ...
+
+    def time_remaining(self) -> float: ...
+
+    def is_active(self) -> bool: ...
+
+    def set_trailing_metadata(self, metadata: Any, /) -> None: ...
+
+    def abort(self, code: grpc.StatusCode, details: str, /) -> NoReturn: ...
+
+
+Unary = Callable[[bytes, Context], bytes]
+Streaming = Callable[[bytes, Context], Iterator[bytes]]
 
 _MERGEABLE = merging.READS | merging.WRITES
 
@@ -58,7 +74,7 @@ def unary(method: str, handle: Unary) -> Unary:
     if not _is_observed(method):
         return handle
 
-    def observed(request: bytes, context: grpc.ServicerContext) -> bytes:
+    def observed(request: bytes, context: Context) -> bytes:
         started = perf_counter()
         parents = propagation.incoming(method, request, context.invocation_metadata())
         spans, tracer = _spans(method, parents), traces.tracer
@@ -86,7 +102,7 @@ def streaming(method: str, handle: Streaming) -> Streaming:
     if not _is_observed(method):
         return handle
 
-    def observed(request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
+    def observed(request: bytes, context: Context) -> Iterator[bytes]:
         started = perf_counter()
         spans = _spans(method, propagation.incoming(method, request, context.invocation_metadata()))
         traces.unsampled.set(traces.tracer and ROOT)

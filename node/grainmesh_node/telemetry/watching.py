@@ -1,6 +1,6 @@
 """What lets a server be watched: its exporters, its own gauges, and its HTTP port."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -12,13 +12,20 @@ from grainmesh_node.telemetry import logs, served
 from grainmesh_node.web import port
 
 if TYPE_CHECKING:
-    from starlette.routing import Route
+    from starlette.routing import BaseRoute
 
 
 class Watching:
     """Give `beside` to the function that serves. A node has an HTTP port only if one is named."""
 
-    def __init__(self, role: str, http_port: int | None, allowed_hosts: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        role: str,
+        http_port: int | None,
+        allowed_hosts: Sequence[str] = (),
+        api: Callable[[Server], "BaseRoute"] | None = None,
+    ) -> None:
+        self._api = api
         self._role = role
         self._http_port = http_port
         self._allowed_hosts = allowed_hosts
@@ -29,10 +36,11 @@ class Watching:
 
     @contextmanager
     def beside(self, server: Server) -> Iterator[None]:
-        def routes() -> list["Route"]:
+        def routes() -> list["BaseRoute"]:
             from grainmesh_node.web import probes
 
-            return probes.routes(self._role, server)
+            api = [self._api(server)] if self._api else []
+            return [*api, *probes.routes(self._role, server)]
 
         with ExitStack() as stack:
             stack.callback(instruments.watch(lambda: _readings(server)))

@@ -7,6 +7,7 @@ name there. The first shows in `Origin`, and the second in `Host`.
 import ipaddress
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
@@ -50,6 +51,7 @@ class Guard:
         return bool(self._tls and self._tls.current().covers(host))
 
 
+@lru_cache(maxsize=64)
 def _plain(host: str) -> str:
     """One spelling for each host."""
     try:

@@ -53,6 +53,8 @@ class HttpPort:
         allowed_hosts: Sequence[str] = (),
         tls: TlsFolder | None = None,
     ) -> None:
+        # Connections inherit this. Without it, a reply's body waits 40 ms behind its head.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._listener = listener
         self._routes = routes
         self._allowed_hosts = allowed_hosts
@@ -79,12 +81,14 @@ class HttpPort:
         from starlette.applications import Starlette
 
         from grainmesh_node.web.guard import Guard
+        from grainmesh_node.web.protocol import BoundedProtocol
 
         tls = self._tls
         config = uvicorn.Config(
             Guard(Starlette(routes=self._routes()), self._allowed_hosts, tls),
             ssl_context_factory=(lambda *_: tls.ssl_context()) if tls else None,
             loop="asyncio",
+            http=BoundedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

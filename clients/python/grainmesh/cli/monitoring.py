@@ -36,8 +36,9 @@ class Monitoring(NamedTuple):
 
     def start(self, role: str) -> "Watching":
         from grainmesh_node.telemetry.watching import Watching
+        from grainmesh_router.gateway import api
 
-        return Watching(role, self.http_port, self.allowed_hosts)
+        return Watching(role, self.http_port, self.allowed_hosts, None if role == "node" else api)
 
 
 def announce(address: object, url: str | None) -> None:
@@ -60,7 +61,7 @@ def with_monitoring(command: Command) -> Command:
     @click.option(
         "--http-port",
         type=click.IntRange(0, 65535),
-        help="For /healthz, /readyz and /metrics; 0 picks one. "
+        help="For /api, /healthz, /readyz and /metrics; 0 picks one. "
         "[default: 7411 or else a free one; none for a node]",
     )
     @click.option(
