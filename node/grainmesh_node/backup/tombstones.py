@@ -86,5 +86,5 @@ def apply(txn: Transaction, suffix: bytes, value: bytes) -> int:
         else:
             imports.forget_absent(txn, address, cause)
     if found.dropped and not is_ours and not txn.state.total:
-        erasure.drop_namespace(txn, governance.DropNamespace("", namespace=txn.name))
+        erasure.drop_namespace(txn, governance.DropNamespace(txn.name, ""))
     return removed

@@ -60,7 +60,7 @@ def erase(database: Database, export: Archive, progress: Progress) -> int:
         _check_room(database)
         for namespace, its_keys in groupby(rows, keys.namespace_of):
             for key in its_keys:
-                effects = Effects(database, machine.clock_ms, machine.model, None)
+                effects = Effects(database, machine.clock_ms, machine.model, None, 0)
                 txn = effects.begin(namespace)
                 removed += tombstones.apply(txn, keys.suffix_of(key), rows[key])
                 if txn.writes or txn.changes:
