@@ -12,6 +12,7 @@ from grainmesh_node.backup import pages, reading
 from grainmesh_node.rpc.cell_client import CellClient
 from grainmesh_node.state import commands
 from grainmesh_node.storage import keys
+from grainmesh_node.storage.records import Model
 from grainmesh_router.admin import adoption, balancing
 from grainmesh_router.backup.archive import Archive
 from grainmesh_router.standalone import serve
@@ -58,7 +59,7 @@ def test_a_backup_under_load_with_a_move_and_a_lost_replica_restores_anywhere(
                     node = cluster.node(key)
                     stopping.append(threading.Thread(target=node.close))
                     stopping[0].start()
-                    wait_until(lambda: node._closing)
+                    wait_until(lambda node=node: node._closing)
                 has_finished_one = has_finished_one or bool(piece.finished_slots)
 
         monkeypatch.setattr(reading, "pieces", troubled)
@@ -200,11 +201,11 @@ def test_a_cluster_that_does_not_fit_is_left_as_it_is(guarded, sample, tmp_path)
         cluster.cells.refresh()
         catalog = cluster.cells.catalog
         assert "open to all" in last_error(restore(guarded[0] / "saved", *there))
-        theirs = note(db, "theirs", name := cluster.namespace_in(1), vector=[1, 2, 3])
-        assert f"such as {name!r}" in last_error(restore(sample.saved, *there))
-        db.forget(theirs, namespace=name)
+        cluster.cells.client(0).propose(commands.SetModel(None, Model(b"id", "other", "x", 3)))
         refusal = last_error(restore(sample.saved, *there))
         assert "start the new cluster with --embedder none" in refusal
+        note(db, "theirs", name := cluster.namespace_in(1))
+        assert f"such as {name!r}" in last_error(restore(sample.saved, *there))
         cluster.cells.refresh()
         assert cluster.cells.catalog == catalog
         assert db.count() == 0

@@ -41,7 +41,7 @@ def test_a_restored_folder_is_the_same_store_and_goes_on_from_there(sample, tmp_
     [finding] = run_here("verify", "--data", tmp_path / "new", "--json").json()
     assert (finding["grains"], finding["problems"]) == (52, [])
     with grainmesh.open(tmp_path / "new", embedder="none") as db:
-        for name, (_, ballot, claim) in sample.furnished.items():
+        for name, (_, ballot, _) in sample.furnished.items():
             assert observed(db, name, sample.furnished[name]) == sample.seen[name]
             watching = db.watch(sample.seen[name][1][-1][-1], namespace=name)
             assert next(watching).kind == "added"
@@ -58,7 +58,7 @@ def test_timers_still_fire(sample, tmp_path):
 
 
 def test_a_server_gives_the_same_backup_and_no_vector_is_computed_again(tmp_path):
-    with embedding_server() as model:
+    with embedding_server(8) as model:
         with (
             serve(tmp_path / "store", port=0, embedder=model.source) as address,
             grainmesh.connect(address) as db,
@@ -185,8 +185,8 @@ def test_what_is_in_the_way_is_left_alone(sample, saved, tmp_path):
 def killed_in(function, *words):
     """Runs a command in a process that dies on reaching that function."""
     program = (
-        "import os, signal, unittest.mock, grainmesh.cli\n"
-        f"unittest.mock.patch({function!r}, lambda *_: os.kill(os.getpid(), signal.SIGKILL)).start()\n"
+        "import os, unittest.mock, grainmesh.cli\n"
+        f"unittest.mock.patch({function!r}, lambda *_: os.kill(os.getpid(), 9)).start()\n"
         "grainmesh.cli.main()"
     )
     ended = subprocess.run([sys.executable, "-c", program, *map(str, words)], check=False)
@@ -206,7 +206,7 @@ def test_a_killed_backup_and_a_killed_restore_are_never_whole_and_can_be_run_aga
 
     killed_in("shutil.rmtree", "restore", saved, "--data", new)
     assert (new / "rocksdb").exists()
-    with pytest.raises(grainmesh.InvalidArgument, match="restore into .* has not finished"):
+    with pytest.raises(grainmesh.InvalidArgument, match=r"restore into .* has not finished"):
         grainmesh.open(new, embedder="none")
     restore(saved, "--data", new).ok()
     with grainmesh.open(new, embedder="none") as db:
