@@ -174,3 +174,18 @@ def access(calls: int, tokens: int, as_json: bool) -> None:
     from grainmesh_bench.scale.figures import show
 
     show(suite.run(calls, tokens), as_json)
+
+
+@bench.command()
+@click.option("--rounds", type=click.IntRange(1), default=400, show_default=True)
+@click.option("--grains", type=click.IntRange(20), default=10_000, show_default=True)
+@seed_option
+@scratch_option
+@json_option
+def cal(rounds: int, grains: int, seed: int, scratch: Path | None, as_json: bool) -> None:
+    """Time CAL queries beside the equal recall, embedded and through a server in this process."""
+    from grainmesh_bench import cal as suite
+    from grainmesh_bench.scale.figures import show
+    from grainmesh_bench.trials import Plan
+
+    show(suite.run(Plan(rounds, grains, grains, seed), scratch), as_json)

@@ -28,7 +28,7 @@ class Context(NamedTuple):
 class _Candidate:
     hit: Hit
     element: Element
-    cost: int
+    cost: int = 0  # in tokens, once it is counted
     taken: bool = False
 
 
@@ -80,14 +80,16 @@ class _Filling:
             return len(elements)
         return count_tokens(self._format.write(self._frame, elements))
 
-    def _cost(self, element: Element) -> int:
+    def _cost(self, candidate: _Candidate, room: int) -> int:
+        """Most candidates come when there is no room for them, and are not worth counting."""
         if not self._by_tokens:
             return 1
-        least = element.characters // CHARACTERS_A_TOKEN
-        # A huge grain is not worth escaping and counting.
-        return (
-            least if least > self._assembly.budget else count_tokens(self._format.line(element)) + 1
-        )
+        if (least := candidate.element.characters // CHARACTERS_A_TOKEN + 1) > room:
+            return least
+        if not candidate.cost:
+            self._check_time()
+            candidate.cost = count_tokens(self._format.line(candidate.element)) + 1
+        return candidate.cost
 
     def _candidates(
         self, found: dict[str, list[Hit]], elements: Elements
@@ -103,13 +105,13 @@ class _Filling:
                 element = elements.of(hit, self._assembly.sources[label].projection)
                 if seen.isdisjoint(keys := (hit.grain.hash, _sameness(element))):
                     seen.update(keys)
-                    candidates.append(_Candidate(hit, element, self._cost(element)))
+                    candidates.append(_Candidate(hit, element))
             sources.append(candidates)
         return sources
 
     def _take(self, candidate: _Candidate, room: int) -> int:
         """What it cost, or 0 if it does not fit."""
-        cost, element = candidate.cost, candidate.element
+        cost, element = self._cost(candidate, room), candidate.element
         if cost <= room and element.type not in self._types:
             cost = max(cost, self._size([element]) - self._empty)
         if cost > room:

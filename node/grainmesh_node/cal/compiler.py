@@ -8,6 +8,7 @@ from grainmesh_api.calls import Mode, Selection
 from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.schema import TYPES, GrainType
 from grainmesh_node.cal import fields, parser, stages
+from grainmesh_node.cal.diagnosis import check_not_stream
 from grainmesh_node.cal.program import (
     Assembly,
     Batch,
@@ -112,7 +113,7 @@ class _Compiler:
     def _pipeline(self, at: Node, is_result: bool = False) -> Pipeline:
         if at.kind == "PARAMETER":
             if at.text[1:] not in self._scope.bindings:
-                advice = f"Define it first: LET {at.text[:40]} = RECALL …;"
+                advice = f"Put LET {at.text[:40]} = RECALL …; before the statement."
                 raise Mistake(at, "CAL-E008", f"no LET defines {at.text[:40]}", advice)
             return self._scope.bindings[at.text[1:]]
         if at.kind == "recall":
@@ -127,7 +128,9 @@ class _Compiler:
                 cause = f"{operators[0].text} beside {operator.text} is ambiguous"
                 raise Mistake(operator, "CAL-E060", cause, "Put brackets around one pair.")
         name = operators[0].word if operators else "coalesce"
-        pipeline = Pipeline(at, Combination(name, [self._grains(part) for part in operands]))
+        combined = [self._grains(part) for part in operands]
+        detects = any(operand.detects_contradictions for operand in combined)
+        pipeline = Pipeline(at, Combination(name, combined), detects_contradictions=detects)
         return self._staged(pipeline, steps, is_result)
 
     def _staged(self, pipeline: Pipeline, steps: list[Node], is_result: bool) -> Pipeline:
@@ -263,13 +266,16 @@ class _Compiler:
             raise Mistake(at, "CAL-E002", "ASSEMBLE has no sources", advice)
         sources = self._sources(given["from"], given.get("priority"))
         style = stages.style_of(given.get("format"), options)
-        assembly = Assembly(at, sources, _label(name) if name else "", style=style)
+        assembly = Assembly(
+            at, sources, _label(check_not_stream(name)) if name else "", style=style
+        )
         if intent := given.get("for"):
             assembly.intent = scope.text(intent.parts[0], "the text after FOR", _MAX_INTENT_BYTES)
         if budget := given.get("budget"):
             amount, *unit = budget.parts
             assembly.at = budget
-            assembly.unit = one_of(unit[0], "unit", MAX_BUDGETS) if unit else "tokens"
+            if unit:
+                assembly.unit = one_of(check_not_stream(unit[0]), "unit", MAX_BUDGETS)
             assembly.budget = scope.whole_number(amount, "BUDGET", 1, MAX_BUDGETS[assembly.unit])
         if dedup := options.get("dedup"):
             assembly.dedup = fields.column(dedup, None)

@@ -33,6 +33,17 @@ _VALUES = {"TEXT", "NUMBER", "HASH", "PARAMETER", "TRUE", "FALSE", "["}
 _DESCRIPTIONS = {"NAME": "a name", "PARAMETER": "a $name", "_NEXT": "','", "$END": "the end"}
 
 
+def _unsupported(at: Node) -> Mistake:
+    return Mistake(at, UNSUPPORTED, *_UNSUPPORTED[at.word])
+
+
+def check_not_stream(at: Node) -> Node:
+    """Where ASSEMBLE may have a name or a unit, STREAM parses as one."""
+    if at.word == "stream":
+        raise _unsupported(at)
+    return at
+
+
 def of_character(query: str, position: int) -> Mistake:
     character = query[position]
     at = Node("", position, position + 1)
@@ -62,7 +73,7 @@ def of_token(tokens: list[Node], index: int, expected: set[str]) -> Mistake:
         cause = f"CAL only reads here, so {at.text.upper()} is not supported"
         return Mistake(at, UNSUPPORTED, cause, f"Use the call {calls}.")
     if at.word in _UNSUPPORTED:
-        return Mistake(at, UNSUPPORTED, *_UNSUPPORTED[at.word])
+        return _unsupported(at)
     if at.text == "{" and not index:
         return Mistake(at, UNSUPPORTED, "CAL's JSON form is not supported", f"Write {_EXAMPLE}.")
     advice = _advice(before, at, expected)

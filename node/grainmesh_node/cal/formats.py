@@ -15,7 +15,7 @@ _HIDDEN = "\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\ufffe\uffff\U000e0
 _IN_JSON = re.compile(f"[{_HIDDEN}]")
 _IN_TEXT = re.compile(rf"[\\{_HIDDEN}]")
 _IN_SML = re.compile(f"[&<>{_HIDDEN}]")
-_IN_MARKDOWN = re.compile(r"[`*\[\]<>~|]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|#(?=#*\s*$)")
+_IN_MARKDOWN = re.compile(r"[`*\[\]<>~|]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(?:[0-9]+(?=[.)])|(?=[-+#=]))")
 _NOT_IN_A_NAME = re.compile(r"[^\w.:]")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
@@ -83,7 +83,7 @@ def _markdown_line(element: Element) -> str:
 def _markdown_document(frame: Frame | None, elements: Sequence[Element]) -> Iterable[str]:
     blocks = []
     if frame:
-        title = _markdown(frame.intent or frame.name).strip()
+        title = _markdown(frame.intent or frame.name).strip().replace("#", "\\#")
         blocks.append(f"## Context: {title}" if title else "## Context")
     for kind, group in _by_type(elements).items():
         blocks.append("\n".join([f"**{plural(kind).capitalize()}**", *map(_markdown_line, group)]))

@@ -22,6 +22,10 @@ def _lark() -> Lark:
     return Lark(GRAMMAR, start="query", parser="lalr", lexer="basic", propagate_positions=True)
 
 
+def _parser(query: str) -> Any:
+    return _lark().parse_interactive(query)
+
+
 @cache
 def _spellings() -> dict[str, str]:
     """The keywords and signs, by the names of their terminals."""
@@ -37,7 +41,7 @@ def _tokens(query: str) -> tuple[list[Token], int | None]:
     """The tokens, up to a character that begins none, and the position of that."""
     tokens: list[Token] = []
     try:
-        for token in _lark().lex(query):
+        for token in _parser(query).lexer_thread.lex(None):  # Lark.lex builds a lexer each time
             tokens.append(token)
     except UnexpectedCharacters as error:
         return tokens, error.pos_in_stream
@@ -56,7 +60,7 @@ def _node(branch: Any) -> Node:
 def parse(query: str) -> Node:
     """Raises a `Mistake` at the first thing that is wrong."""
     tokens, stray_at = _tokens(query)
-    parser, depth = _lark().parse_interactive(""), 0
+    parser, depth = _parser(""), 0
     try:
         for index, token in enumerate(tokens):
             choices = parser.choices()

@@ -151,8 +151,9 @@ class Reading:
             head + rest for rest, _ in reader.snapshot.items(reader.prefix + keys.ADDRESS + head)
         )
         grains = (reader.grain_of(found) for found in whole if found.hex().startswith(digits))
-        first, *others = [*islice(filter(None, grains), 2)] or [None]
-        if others:
+        visible = filter(None, grains)
+        first = next(visible, None)
+        if next(visible, None):
             cause = "several addresses start with these digits"
             raise Mistake(address.at, "CAL-E015", cause, "Give more of them.")
         return first

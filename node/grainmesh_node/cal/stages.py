@@ -138,7 +138,11 @@ class Stages:
             raise Mistake(styled, UNSUPPORTED, cause, "Move it to the end of the statement.")
         detection = options.get("contradiction_detection")
         shaping = [stage for stage in stages if stage.kind in ("select", "project")]
-        needs_grains = [at for at in (*shaping, styled, detection) if at]
+        explain = options.get("score_breakdown") or options.get("explanation")
+        if explain and pipeline.selected:
+            cause = "only whole grains have explanations"
+            raise Mistake(explain, "CAL-E021", cause, "Leave out SELECT.")
+        needs_grains = [at for at in (*shaping, styled, detection, explain) if at]
         if needs_grains and pipeline.rows != "grains":
             cause = f"this needs grains, and the result is {_described(pipeline)}"
             raise Mistake(needs_grains[0], "CAL-E021", cause, "Leave it out.")

@@ -1,6 +1,7 @@
 """The answer to a query, or its mistake, for people and as JSON."""
 
 import re
+import sys
 from typing import Any
 
 from rich.cells import cell_len
@@ -75,9 +76,9 @@ def _cells(row: dict[str, Any], headings: list[str]) -> list[str]:
 
 
 def show_error(error: Error, query: str) -> None:
-    """With the line at fault, and a mark under the place."""
+    """A terminal also gets the line at fault, with a mark under the place."""
     notice(f"error: {error.cause if 'line' in error.metadata else error}")
-    if "start" not in error.metadata:
+    if "start" not in error.metadata or not sys.stderr.isatty():
         return
     start, end = int(error.metadata["start"]), int(error.metadata["end"])
     before = re.split(r"[\r\n]", query[:start])[-1].lstrip()[-_BESIDE_A_MISTAKE:]
