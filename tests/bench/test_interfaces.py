@@ -2,6 +2,7 @@ from grainmesh_bench.interfaces import suite
 
 
 def test_each_call_is_timed_through_each_interface_at_both_sizes(tmp_path):
-    figures = list(suite.run(["sdk", "stubs"], 1, 1, tmp_path))
-    assert len({figure.name for figure in figures}) == 3 * 3 * 2
+    figures = list(suite.run(["http", "sdk", "stubs"], 1, 1, tmp_path))
+    assert len({figure.name for figure in figures}) == 5 * 3 * 2
     assert all(figure.value > 0 for figure in figures)
+    assert sum(figure.under is not None for figure in figures) == 3 * 2
