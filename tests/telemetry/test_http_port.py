@@ -2,15 +2,18 @@ import socket
 import ssl
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import httpx
 import pytest
 
 import grainmesh
 from grainmesh_api.addresses import Address
+from grainmesh_node.cell.serving import serve_replica
 from grainmesh_node.telemetry.watching import Watching
 from grainmesh_node.web import port
 from grainmesh_router import standalone
+from grainmesh_router.local.layout import new_layout
 from tests.support.certificates import Secrets
 from tests.support.grains import belief
 from tests.support.nodes import wait_until
@@ -88,6 +91,15 @@ def test_a_second_server_takes_a_free_port_but_a_named_one_is_never_swapped(tmp_
         assert first.getsockname()[1] == usual != second.getsockname()[1]
         busy = run_here("serve", "--data", tmp_path, "--port", 0, "--http-port", usual)
         assert "choose another port with --http-port" in busy.refusal()
+
+
+def test_a_node_without_its_cell_is_alive_but_not_ready(tmp_path):
+    config = new_layout(1, 1).config(tmp_path, 0, 0)
+    watching = Watching("node", 0)
+    with serve_replica(replace(config, embedder="none"), beside=watching.beside):
+        assert get(f"{watching.url}/healthz").status_code == 200
+        assert get(f"{watching.url}/readyz").status_code == 503
+        assert Scrape(watching.url)("grainmesh_replica_has_quorum", role="node") is not None
 
 
 def test_an_allowed_host_is_a_name(tmp_path):

@@ -6,7 +6,7 @@ A command carries its trace through the log. No rule reads it, and it is not sto
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import perf_counter
 
-from grainmesh_api.telemetry import metrics, traces
+from grainmesh_api.telemetry import instruments, metrics, traces
 from grainmesh_api.telemetry.deferred import Deferred
 from grainmesh_api.telemetry.traces import Parent, Spans
 from grainmesh_node.state.commands import Command
@@ -53,7 +53,8 @@ class Applying:
         if spans := self._spans:
             self._spans = None
             spans.__exit__(kind, error, traceback)
-        metrics.APPLY_DURATION.record((), perf_counter() - self._started)
+        if instruments.collected:
+            metrics.APPLY_DURATION.record((), perf_counter() - self._started)
 
 
 def traced(

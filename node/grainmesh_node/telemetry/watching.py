@@ -30,6 +30,7 @@ class Watching:
         self._http_port = http_port
         self._allowed_hosts = allowed_hosts
         self.url: str | None = None
+        instruments.collected = not exporters.disabled()
         logs.export(role)
         exporters.export_metrics(role)
         traces.tracer = exporters.tracer(role)

@@ -40,7 +40,8 @@ def listen_beside(grpc: Address, port: int | None) -> socket.socket:
 
 
 def url_of(listener: socket.socket, *, secure: bool) -> str:
-    return f"{'https' if secure else 'http'}://{Address(*listener.getsockname()[:2])}"
+    address = Address(*listener.getsockname()[:2]).on_this_host()
+    return f"{'https' if secure else 'http'}://{address}"
 
 
 class HttpPort:

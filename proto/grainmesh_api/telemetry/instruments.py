@@ -55,6 +55,8 @@ class Durations(Instrument):
     def timed(self, work: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(work)
         def run(*args: P.args, **kwargs: P.kwargs) -> R:
+            if not collected:
+                return work(*args, **kwargs)
             started = perf_counter()
             try:
                 return work(*args, **kwargs)
@@ -71,7 +73,7 @@ class Gauge(Instrument):
 Reading = tuple[Gauge, Labels, float]
 Source = Callable[[], Iterable[Reading]]
 
-collected = False  # whether anything in this process reads them
+collected = False  # whether anything in this process may read them
 
 INSTRUMENTS: list[Instrument] = []
 _sources: dict[object, Source] = {}
