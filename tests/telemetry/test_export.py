@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import socket
 import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -26,6 +28,7 @@ from tests.support.running_cluster import running_cluster
 from tests.support.telemetry import Scrape, get, url_of
 
 MARK = "zebracrossing"
+MANUAL = (Path(__file__).resolve().parents[2] / "docs/telemetry.md").read_text("utf-8")
 
 AGENT = f"""
 import contextlib, sys, grainmesh
@@ -183,6 +186,8 @@ def test_prometheus_scrapes_every_metric_and_otlp_brings_them_too(scene):
     everything = {instrument.name for instrument in instruments.INSTRUMENTS}
     wait_until(lambda: {name for _, name in scene.receiver.metrics()} == everything)
     for scrape in scene.scrapes()[:2]:
+        for name in re.findall(r"# TYPE (grainmesh\w+)", scrape.text):
+            assert f"`{name}`" in MANUAL
         check = ["promtool", "check", "metrics"]
         done = subprocess.run(check, input=scrape.text, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
@@ -222,6 +227,34 @@ with grainmesh.open(sys.argv[1], embedder="none") as db:
     }
     points = receiver.metrics()["agent", "grainmesh.call.duration"].histogram.data_points
     assert {attributes_of(p)["method"]: p.count for p in points} == {"add": 1, "get": 1}
+
+
+def test_the_manuals_application_gets_spans_and_metrics_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (program,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    with receiving() as receiver:
+        run_python(program, variables=receiver.variables())
+    (plan,) = (span for span in receiver.spans() if span.name == "plan")
+    names = [span.name for span in receiver.spans(plan.trace) if span.service == plan.service]
+    assert [names.count(name) for name in ("grainmesh add", "apply", "text index")] == [1, 1, 1]
+    assert {s for s, name in receiver.metrics() if name == "grainmesh.calls"} == {plan.service}
+
+
+def test_a_setting_that_cannot_be_used_is_reported_and_stops_nothing(tmp_path):
+    with receiving() as receiver:
+        variables = receiver.variables() | {
+            "OTEL_BSP_MAX_QUEUE_SIZE": "-1",
+            "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "http/json",
+            "OTEL_EXPORTER_OTLP_HEADERS": f"key=\x01{MARK}",
+        }
+        with mock.patch.dict(os.environ, variables), serving(tmp_path, "--embedder=none") as server:
+            server.process.terminate()
+            result = finish(server.process)
+    assert result.code == 0
+    said = " ".join(json.loads(line)["message"] for line in result.err.splitlines())
+    assert all(cause in said for cause in ("max_queue_size", "http/json", "Header format"))
+    assert MARK not in said
+    assert receiver.metrics()
 
 
 @pytest.mark.parametrize(

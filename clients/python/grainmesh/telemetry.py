@@ -32,7 +32,7 @@ def metric_producer() -> "MetricProducer":
 
 def prepare(*, embedded: bool = False) -> None:
     """Exports as the variables say. Once the application has a tracer provider, spans go there."""
-    if embedded:  # otherwise the server has the metrics
+    if embedded and not instruments.collected:  # a server or a producer has the metrics otherwise
         exporters.export_metrics(_ROLE)
     if API in sys.modules:
         _follow_provider()

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from grainmesh_api.telemetry.tracer import Tracer
 
 logger = logging.getLogger(__name__)
+
+R = TypeVar("R")
 
 _OTLP = {"grpc": "otlp_proto_grpc", "http/protobuf": "otlp_proto_http"}
 _FLUSH_AT_EXIT_S = 3.0
@@ -41,7 +43,6 @@ def wanted(signal: str) -> list[str]:
 
 
 def _exporters(signal: str) -> list[Any]:
-    """As the standard asks, a setting that cannot be used is reported and stops nothing."""
     from importlib.metadata import entry_points
 
     installed = entry_points(group=f"opentelemetry_{signal}_exporter")
@@ -55,6 +56,20 @@ def _exporters(signal: str) -> list[Any]:
         else:
             logger.warning("%s are not exported by %r: there is no such exporter", signal, name)
     return exporters
+
+
+def _forgiving(set_up: Callable[[str], R]) -> Callable[[str], R | None]:
+    """As the standard asks, a setting that cannot be used is reported and stops nothing."""
+
+    @functools.wraps(set_up)
+    def attempt(role: str) -> R | None:
+        try:
+            return set_up(role)
+        except Exception as error:  # its words are about the variables, so they may be logged
+            logger.warning("the OTEL_* variables cannot be used: %s", str(error))
+            return None
+
+    return attempt
 
 
 @functools.cache
@@ -73,6 +88,7 @@ def _resource(role: str) -> "Resource":
 
 
 @functools.cache
+@_forgiving
 def tracer(role: str) -> "Tracer | None":
     if not wanted("traces"):
         return None
@@ -89,6 +105,7 @@ def tracer(role: str) -> "Tracer | None":
 
 
 @functools.cache
+@_forgiving
 def export_metrics(role: str) -> None:
     if not wanted("metrics"):
         return
@@ -104,6 +121,7 @@ def export_metrics(role: str) -> None:
     _at_exit(MeterProvider(readers, _resource(role), shutdown_on_exit=False).shutdown)
 
 
+@_forgiving
 def log_sink(role: str) -> Any:
     """An OpenTelemetry logger, or None."""
     if not wanted("logs"):

@@ -62,6 +62,8 @@ def traceback_of(error: BaseException) -> str:
 
 def clean(record: logging.LogRecord) -> bool:
     """A logging filter. It also gives the record the `trace_id` and `span_id` of the work."""
+    if record.name == "opentelemetry.util.re":  # it quotes a malformed header for the collector
+        record.args = ("(withheld)",) if record.args else ()
     if isinstance(record.msg, BaseException):
         record.msg = words_of(record.msg)
     if isinstance(record.args, tuple):
