@@ -63,3 +63,21 @@ def test_a_cluster_keeps_its_tokens_when_the_flag_is_left_out(tmp_path, secrets)
             add = ("add", "event", "content=hello", "--server", running.address)
             assert "needs a token" in run_here(*add).refusal()
             run_here(*add, "--token-file", secrets.token_file).ok()
+
+
+def test_a_writer_imports_notes_and_an_export_takes_the_import_right(server, tmp_path):
+    source, copy = server.namespace(), tmp_path / "export.jsonl"
+    (notes := tmp_path / "notes.jsonl").write_text(
+        '{"grain_type": "event", "fields": {"content": "a"}}'
+    )
+
+    def run(verbs, *words):
+        env = {"GRAINMESH_TOKEN": server.token(verbs, source).secret}
+        return run_here(*words, "-n", source, "--server", server.address, env=env)
+
+    run("write", "import", notes).ok()
+    [grain] = server.admin.scan(namespace=source)
+    server.admin.supersede(grain.hash, {"content": "changed"}, namespace=source)
+    run("read", "export", copy).ok()
+    assert "verb import" in run("write", "import", copy).err
+    run("write import", "import", copy).ok()
