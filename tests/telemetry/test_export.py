@@ -248,6 +248,9 @@ def test_a_setting_that_cannot_be_used_is_reported_and_stops_nothing(tmp_path):
             "OTEL_EXPORTER_OTLP_HEADERS": f"key=\x01{MARK}",
         }
         with mock.patch.dict(os.environ, variables), serving(tmp_path, "--embedder=none") as server:
+            os.environ.pop("OTEL_EXPORTER_OTLP_ENDPOINT")
+            with grainmesh.connect(server.address) as db:
+                db.count()
             server.process.terminate()
             result = finish(server.process)
     assert result.code == 0

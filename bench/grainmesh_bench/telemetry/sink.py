@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -29,7 +30,7 @@ def sinking() -> Iterator[Sink]:
     sink, server = Sink(), grpc.server(ThreadPoolExecutor(1))
     services = {"trace.v1.Trace": sink.take_spans, "metrics.v1.Metrics": sink.take_metrics}
     for name, take in services.items():
-        handlers = {"Export": grpc.unary_unary_rpc_method_handler(take)}
+        handlers: dict[str, Any] = {"Export": grpc.unary_unary_rpc_method_handler(take)}
         service = f"opentelemetry.proto.collector.{name}Service"
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
     sink.endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"

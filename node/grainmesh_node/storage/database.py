@@ -254,14 +254,13 @@ class Database:
             hidden[1].release()
 
     def fail(self, cause: BaseException) -> None:
-        self._failure = self._failure or str(cause) or type(cause).__name__
+        self._failure = self._failure or words_of(cause) or type(cause).__name__
         self.cache.outdate(dict(self.cache.entries))
         self.publish()
 
     def check(self) -> None:
         if self._failure:
-            why = words_of(self._failure)
-            cause = f"the store stopped after a write failed ({why}); open it again"
+            cause = f"the store stopped after a write failed ({self._failure}); open it again"
             raise Unavailable(cause, reason="ERR_STORAGE")
 
     def statistic(self, name: str) -> str:

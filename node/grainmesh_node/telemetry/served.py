@@ -77,11 +77,11 @@ def unary(method: str, handle: Unary) -> Unary:
     def observed(request: bytes, context: Context) -> bytes:
         started = perf_counter()
         parents = propagation.incoming(method, request, context.invocation_metadata())
-        spans, tracer = _spans(method, parents), traces.tracer
+        spans = _spans(method, parents)
         if spans:
             spans.__enter__()
         else:
-            traces.unsampled.set(parents[0] if tracer or parents[0] is not ROOT else None)
+            traces.unsampled.set(traces.fresh() if parents[0] is ROOT else parents[0])
         _call.error, _call.awaits_parts = None, method == "Merge"
         _in_progress.add(context)
         try:
@@ -105,7 +105,7 @@ def streaming(method: str, handle: Streaming) -> Streaming:
     def observed(request: bytes, context: Context) -> Iterator[bytes]:
         started = perf_counter()
         spans = _spans(method, propagation.incoming(method, request, context.invocation_metadata()))
-        traces.unsampled.set(traces.tracer and ROOT)
+        traces.unsampled.set(traces.fresh())
         _call.error = None
         _in_progress.add(context)
         try:

@@ -7,7 +7,7 @@ import os
 import random
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -43,14 +43,15 @@ def _known(sampler: Any) -> tuple[float, bool] | None:
     for root, share in ((sampling.ALWAYS_ON, rate), (sampling.ALWAYS_OFF, 0.0)):
         if description == root.get_description():
             return share, False
-        if description == sampling.ParentBased(root).get_description():
+        by_parent = cast(Any, sampling.ParentBased(root))
+        if description == by_parent.get_description():
             return share, True
     return None
 
 
 class Tracer:
     def __init__(self, provider: trace.TracerProvider) -> None:
-        self._tracer: Any = provider.get_tracer("grainmesh")
+        self._tracer = cast(Any, provider.get_tracer("grainmesh"))
         self._rate, self._follows_parents = 1.0, False  # which leaves every choice to the provider
         ids = type(getattr(self._tracer, "id_generator", None))
         if ids in (RandomIdGenerator, _IdsBelow) and (known := _known(self._tracer.sampler)):

@@ -69,7 +69,7 @@ class Spans:
 
     def __enter__(self) -> Self:
         recorded = tuple([parent for parent in self.parents if parent.is_sampled])
-        other = self.parents[0] if self.parents and not recorded else tracer and ROOT
+        other = self.parents[0] if self.parents and not recorded else fresh()
         self._tokens = sampled.set(recorded), unsampled.set(other)
         return self
 
@@ -120,7 +120,8 @@ def of_calls(contexts: Sequence[Context]) -> Spans:
     """For sending the calls that were made in those contexts, merged if they are several."""
     if len(contexts) == 1 and tracer:
         (own,) = contexts
-        return Spans(own.get(sampled) or [own.get(unsampled) or own.run(tracer.of_application)])
+        other = own.get(unsampled)
+        return Spans(own.get(sampled) or [other or own.run(tracer.of_application)])
     return Spans(
         parents[0]._replace(position=position)
         for position, context in enumerate(contexts)
@@ -133,6 +134,11 @@ def headers_at(position: int) -> str:
     if not (parents := sampled.get()):
         return ""
     return " ".join(p.header for p in parents if p.position in (position, EVERY_CALL))
+
+
+def fresh() -> Parent | None:
+    """What an unsampled call with no trace passes on: a refusal, if this process samples."""
+    return ROOT if tracer else None
 
 
 def current() -> Parent | None:
