@@ -30,6 +30,8 @@ def _query(given: Any) -> Any:
 
 
 def _plain(value: Any, within_list: bool = False) -> Any:
+    if type(value) in (str, int, float):
+        return value
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, Grain):

@@ -128,6 +128,7 @@ def test_a_mistake_has_its_place_and_a_suggestion(memory, marked, reason, advice
         ("RECALL", {"a": object()}, "params.a: must be"),
         ("RECALL", {f"p{n}": n for n in range(21)}, "limit of 20"),
         ("RECALL", {"a": "x" * (2 << 20)}, "1 MiB"),
+        ("COALESCE(RECALL WHERE role = $a, RECALL LIKE $a)", {"a": "x" * 600_000}, "at each use"),
         ("RECALL WHERE role = $a", {"a": None}, "IS NULL"),
         ("RECALL WHERE role IN ($a)", {"a": ["x"] * 1001}, "1,000 values"),
         ("RECALL LIKE $a", {"a": "x" * 9000}, "8,192 bytes"),

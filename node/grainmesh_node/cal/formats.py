@@ -23,6 +23,8 @@ _BARE_IN_TOON = re.compile(rf'(?!(?:true|false|null)$)[^\W\d][^,:"\\\[\]{{}}{_HI
 _BARE_TOON_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 _UNKNOWN_TO_TOON = re.compile(f"(?![\n\r\t])[{_HIDDEN}]")
 
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 class Frame(NamedTuple):
     """What an ASSEMBLE says of its context."""
@@ -44,7 +46,7 @@ def _spelled(found: re.Match[str]) -> str:
 
 
 def _word(value: Scalar) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else repr(value).lower()
 
 
 def _plain(value: Scalar) -> str:
@@ -52,7 +54,7 @@ def _plain(value: Scalar) -> str:
 
 
 def _json(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False)
+    text = _as_json(value)
     return _IN_JSON.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f"), text)
 
 
@@ -73,11 +75,12 @@ def _sentence(element: Element, escape: Callable[[Scalar], str]) -> str:
 
 
 def _markdown(value: Scalar) -> str:
-    return _IN_MARKDOWN.sub(r"\\\g<0>", _plain(value))
+    return _IN_MARKDOWN.sub(lambda found: "\\" + found[0], _plain(value))
 
 
 def _markdown_line(element: Element) -> str:
-    return "- " + _BLOCK_START.sub(r"\g<0>\\", _sentence(element, _markdown).strip())
+    sentence = _sentence(element, _markdown).strip()
+    return "- " + _BLOCK_START.sub(lambda found: found[0] + "\\", sentence)
 
 
 def _markdown_document(frame: Frame | None, elements: Sequence[Element]) -> Iterable[str]:
@@ -138,7 +141,7 @@ def _yaml(value: Scalar) -> str:
     """As JSON, but for what YAML reads otherwise: pairs of surrogates, and 1e-07."""
     if isinstance(value, float) and "." not in (text := repr(value)):
         return text.replace("e", ".0e")
-    text = json.dumps(value, ensure_ascii=False)
+    text = _as_json(value)
     return _IN_JSON.sub(_spelled, text)
 
 
@@ -179,7 +182,7 @@ def _toon(value: Scalar | None) -> str:
         return json.dumps(value)
     if _BARE_IN_TOON.fullmatch(value):
         return value
-    return json.dumps(_UNKNOWN_TO_TOON.sub(_spelled, value), ensure_ascii=False)
+    return _as_json(_UNKNOWN_TO_TOON.sub(_spelled, value))
 
 
 def _toon_row(element: Element, names: Iterable[str] | None = None) -> str:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from grainmesh_api import cal, limits
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.values import canonical_text, wrong_kind
@@ -31,6 +33,8 @@ class Scope:
         self.warnings: list[str] = []
         self.read_clock_ms: int | None = None
         self._now_ms = now_ms
+        self._uses: set[Node] = set()
+        self._used_bytes = 0
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings and len(self.warnings) < _MAX_WARNINGS:
@@ -93,6 +97,12 @@ class Scope:
         if given[name] is None:
             advice = "For a missing field, write IS NULL."
             raise Mistake(at, "CAL-E020", f"{at.text[:40]} is null", advice)
+        if at not in self._uses:
+            self._uses.add(at)
+            self._used_bytes += len(msgspec.msgpack.encode(given[name]))
+            if self._used_bytes > limits.MIB:
+                cause = "the parameters are past the limit of 1 MiB, counted at each use"
+                raise Mistake(at, LIMIT, cause, "Split the query.")
         return given[name]
 
     def text(self, at: Node, what: str, max_bytes: int = limits.MAX_QUERY_BYTES) -> str:
