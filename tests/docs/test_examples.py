@@ -17,6 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         "README.md",
         "docs/sdk.md",
         "docs/recall.md",
+        "docs/cal.md",
         "docs/api.md",
         "docs/access.md",
         "docs/time.md",

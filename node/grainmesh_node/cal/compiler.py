@@ -1,4 +1,4 @@
-"""Compiles a parsed query into a program. Every mistake is found here, before anything is read."""
+"""Compiles a parsed query into a program. It checks even the parts that will never run."""
 
 from collections.abc import Callable, Container
 from typing import cast, get_args
