@@ -16,7 +16,7 @@ from grainmesh_node.clock import wall_ms
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.cache import Cache
 from grainmesh_node.storage.folder import sync_folder
-from grainmesh_node.storage.room import Room
+from grainmesh_node.storage.room import Room, is_no_space
 
 Writes = Mapping[bytes, bytes | None]  # None deletes
 
@@ -271,7 +271,7 @@ class Database:
     def close(self) -> None:
         try:
             self._rocks.close()
-        except Exception:
-            # Closing flushes, which fails again on the disk that has already failed a write.
-            if not self._failure:
+        except Exception as error:
+            # Closing flushes, which fails on a full or broken disk. The log has every write.
+            if not (self._failure or is_no_space(error)):
                 raise

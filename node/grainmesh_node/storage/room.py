@@ -4,8 +4,10 @@ Below the reserve, nothing is written that makes the store grow. The reserve is 
 compaction, the indexes, etcd, erasures and purges. Below the floor, those that can wait do too.
 """
 
+import errno
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -40,6 +42,11 @@ def measure(path: Path, table_bytes: int = 0) -> Reading:
     rewrite = min(table_bytes, _MAX_REWRITE_BYTES)
     reserve = min(_BASE_BYTES, total // 4) + rewrite
     return Reading(free, min(_FLOOR_BYTES, total // 16), rewrite, reserve)
+
+
+def is_no_space(error: Exception) -> bool:
+    """RocksDB and tantivy pass the system's error on only as words."""
+    return os.strerror(errno.ENOSPC) in str(error)
 
 
 def _shortage(disk: str, free_bytes: int, needed_bytes: int) -> str:

@@ -24,6 +24,7 @@ from grainmesh_node.state.transaction import TextChange, Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.namespace import NamespaceReader, checked_address
+from grainmesh_node.storage.room import is_no_space
 from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
 from grainmesh_node.text.checksums import damaged_files
@@ -74,6 +75,7 @@ class TextIndex:
         shutil.rmtree(self._aside, ignore_errors=True)
         self._resident = Resident(self._read_namespace)
         self._hurry = self._closing = False
+        self._starved = False  # the writer met a full disk, so only the tails have the changes
         self.failure: Exception | None = None
         self.deferred = Deferred()
         with database.read() as snapshot:
@@ -156,17 +158,32 @@ class TextIndex:
         self._add_to_tails(updates)
         if self._during_scrub is not None:
             self._during_scrub += updates
-        if self._during_commit is None:
-            for update in updates:
-                _write(self._segments, update)
-        else:
+        if self._during_commit is not None:
             self._during_commit += updates
+        elif not self._starved:
+            try:
+                for update in updates:
+                    _write(self._segments, update)
+            except ValueError as error:
+                self._starve(error)
+
+    def _starve(self, error: ValueError) -> None:
+        """Raises the error, unless it came for want of room."""
+        if not (self._database.room.shortage or is_no_space(error)):
+            raise error
+        self._starved, self._during_commit = True, None
 
     def _run(self) -> None:
         try:
             while self._await_work():
                 with self._committing:
-                    self._commit()
+                    try:
+                        self._commit()
+                    except ValueError as error:
+                        with self._lock:
+                            self._starve(error)
+                        if self._closing:
+                            return
         except Exception as error:
             with self._lock:
                 self._fail(error)
@@ -186,8 +203,9 @@ class TextIndex:
                 seen = self._index
                 if self._lock.wait_for(self._is_urgent, _COMMIT_AFTER_S):
                     break
-            # A commit that failed would end keyword search. The tail serves until there is room.
+            # The tails serve until there is room. The writer may have failed already, unseen.
             while (is_spent := self._database.room.is_spent) and not self._closing:
+                self._starved = True
                 self._lock.wait(_COMMIT_AFTER_S)
             finished = self._closing and (self._index == self.durable_index or is_spent)
             return not (finished or self.failure)
@@ -204,6 +222,7 @@ class TextIndex:
             index, self._during_commit, self._hurry = self._index, later, False
             growth = _growth(self._tails, self._searcher)
             missed = self._during_scrub or []
+            lost, self._starved = _updates_in(self._tails) if self._starved else None, False
             if successor:
                 self._during_scrub = None
         bookmark = touched.bookmark(self._database, analysis.VERSION, index)
@@ -212,6 +231,10 @@ class TextIndex:
                 _write(successor, update)
             self._replace_segments(successor, bookmark)
         else:
+            if lost is not None:
+                self._segments.close()  # a new writer starts from the last commit
+                for update in lost:
+                    _write(self._segments, update)
             with self.deferred.batch("text index commit", lambda write: write.last <= index):
                 self._segments.commit(bookmark)
         searcher = self._segments.searcher()
@@ -426,6 +449,15 @@ def _write(segments: Segments, update: Update) -> None:
         segments.delete(seq, tenants_of(namespace, with_superseded=True))
     if doc:
         segments.add(doc)
+
+
+def _updates_in(tails: dict[str, _Tail]) -> list[Update]:
+    """None is new, since a commit that failed may have stored it all the same."""
+    return [
+        (namespace, seq, tail.documents.get(seq), False)
+        for namespace, tail in tails.items()
+        for seq in tail.replaced | tail.documents.keys()
+    ]
 
 
 def _growth(tails: dict[str, _Tail], last: Searcher) -> dict[str, tuple[int, int] | None]:
