@@ -193,7 +193,8 @@ def files_with(folder, vector):
     return found
 
 
-def test_scrub_leaves_no_forgotten_vector_and_searches_go_on(tmp_path):
+def test_scrub_leaves_no_forgotten_vector_and_searches_go_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_VECTORS", BUILD_AT_POINTS)
     vectors, folder = unit_vectors(BUILD_AT_POINTS + 500), tmp_path / "vector-index"
     with opened(tmp_path) as (db, node):
         added, small = load(db, vectors[2:]), load(db, vectors[:2], "small")

@@ -17,7 +17,6 @@ from grainmesh_node.storage import indexes
 from grainmesh_node.storage.namespace import NamespaceReader
 from grainmesh_node.storage.records import Model, NamespaceState
 from grainmesh_node.text.index import TextIndex
-from grainmesh_node.vectors import stored
 from grainmesh_node.vectors.index import VectorIndex
 
 _MIN_FUSION_DEPTH = 50
@@ -125,7 +124,7 @@ class Search:
         among = set(islice(self._dated(), _MAX_DATED + 1))
         if not 0 < len(among) <= _MAX_DATED:
             return seeds
-        dated = self._matches(_MIN_FUSION_DEPTH, among)
+        dated = self._matches(2 * _DATED_SEEDS, among)
         matches.bm25 |= dated.bm25
         matches.cosines |= dated.cosines
         # Which of them get their neighbours depends on their place.
@@ -164,7 +163,7 @@ class Search:
 
     def _cosines_of(self, seqs: list[int]) -> dict[int, float]:
         assert self._model and self._question.vector
-        return stored.cosines(self._reader, seqs, self._model, self._question.vector)
+        return self._sources.vectors.cosines(self._reader, self._model, self._question.vector, seqs)
 
 
 def _seed_count(k: int) -> int:

@@ -123,7 +123,7 @@ class Signals:
         if question.asks_when:
             parts["when"] = WHEN_WEIGHT * np.array(list(map(wording.tells_when, grains)))
         if wanted := question.identifiers:
-            texts = (wording.text_of(grain).lower() for grain in grains)
+            texts = map(wording.lower_text, grains)
             had = [sum(has_identifier(text, each) for each in wanted) for text in texts]
             parts["identifier"] = IDENTIFIER_WEIGHT * np.array(had) / len(wanted)
         return parts

@@ -21,6 +21,7 @@ _SUBJECT = COMMON.fields["subject"].key
 class Wording(msgspec.Struct, gc=False):
     """Of the start of a text."""
 
+    text: str = ""  # in lower case
     terms: str = ""  # each between spaces
     length: int = 0  # in terms, estimated for the whole text
     weight: float = 0.0  # of each term: 1 unless the text is long
@@ -32,17 +33,23 @@ class Wording(msgspec.Struct, gc=False):
 UNREAD = Wording()
 
 
-def text_of(grain: Grain) -> str:
+def _text_of(grain: Grain) -> str:
     return keyword_text(grain.blob[2], shared_payload(grain))
+
+
+def lower_text(grain: Grain) -> str:
+    wording: Wording | None = grain.forms.wording
+    return wording.text if wording and wording.whole else _text_of(grain).lower()
 
 
 def wording_of(grain: Grain) -> Wording:
     wording: Wording | None = grain.forms.wording
     if wording is None:
-        text = text_of(grain)
+        text = _text_of(grain)
         terms = analysis.terms(start := text[:_READ_CHARS])
         length = len(terms) * max(len(text), _READ_CHARS) // _READ_CHARS
         wording = grain.forms.wording = Wording(
+            start.lower(),
             f" {' '.join(terms)} ",
             length,
             gain(1, length, _LONG_TERMS) if length > _LONG_TERMS else 1.0,
@@ -55,7 +62,7 @@ def wording_of(grain: Grain) -> Wording:
 def tells_when(grain: Grain) -> bool:
     wording = wording_of(grain)
     if wording.tells_when is None:
-        wording.tells_when = dates.tells_when(text_of(grain)[:_READ_CHARS])
+        wording.tells_when = dates.tells_when(wording.text)
     return wording.tells_when
 
 

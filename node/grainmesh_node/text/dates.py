@@ -70,8 +70,8 @@ def asks_when(query: str) -> bool:
     return bool(_ASKS_WHEN.match(query))
 
 
-def tells_when(text: str) -> bool:
-    return bool(_TELLS_WHEN.search(text.lower()))
+def tells_when(lower_text: str) -> bool:
+    return bool(_TELLS_WHEN.search(lower_text))
 
 
 def spans_in(query: str, now_ms: int) -> list[Span]:

@@ -14,9 +14,9 @@ from grainmesh_node.vectors import stored
 from grainmesh_node.vectors.matrix import Matrix, size_bytes
 
 BUDGET_BYTES = 256 * MIB
-# Up to here, scoring every vector takes no longer than asking Qdrant.
-MAX_VECTORS = 4096
-_MAX_MATRIX_BYTES = 16 * MIB
+# Up to here, scoring every vector takes no longer than asking Qdrant for the 50 that fusion needs.
+MAX_VECTORS = 16_384
+_MAX_MATRIX_BYTES = 25 * MIB
 # Loading costs tens of searches, so more namespaces than fit must not keep displacing each other.
 _KEPT_S = 60.0
 

@@ -11,8 +11,9 @@ from grainmesh_api.errors import Error
 from grainmesh_api.telemetry import traces
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage.database import Database
-from grainmesh_node.storage.namespace import latest_state
+from grainmesh_node.storage.namespace import NamespaceReader, latest_state
 from grainmesh_node.storage.records import Model
+from grainmesh_node.vectors import stored
 from grainmesh_node.vectors.cache import Cache, is_small
 from grainmesh_node.vectors.engine import Engine
 from grainmesh_node.vectors.lag import Lag, Owed
@@ -109,6 +110,14 @@ class VectorIndex:
                 if len(allowed) >= limit or len(found) < depth:
                     return allowed[:limit]
         return self._mirror.search(namespace, model, vector, limit, among, with_superseded)
+
+    def cosines(
+        self, reader: NamespaceReader, model: Model, vector: bytes, seqs: list[int]
+    ) -> dict[int, float]:
+        """Of those grains that have a vector. RocksDB is quicker for a few than Qdrant."""
+        if matrix := self._cache.matrix(reader.name, model):
+            return dict(matrix.search(vector, len(seqs), seqs, with_superseded=True))
+        return stored.cosines(reader, seqs, model, vector)
 
     def seqs(self, namespace: str, current: bool, model: Model, limit: int) -> set[int]:
         """The grains that Qdrant has under that standing, up to a limit."""

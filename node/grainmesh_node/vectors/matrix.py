@@ -12,6 +12,7 @@ from grainmesh_node.vectors.stored import Entry
 
 _GONE, _SUPERSEDED, _CURRENT = 0, 1, 2
 _GROWTH = 1.25
+_COPY_COST = 4  # copying a row and scoring it, against scoring it in place
 _OVERHEAD_BYTES = 1024  # the Python objects, which outweigh a namespace of a few short vectors
 
 
@@ -20,7 +21,7 @@ class _Rows(NamedTuple):
     standings: NDArray[np.int8]
     vectors: NDArray[np.float32]  # of length 1, with spare rows after the last seq's
     lowest: int  # of the standings
-    firsts: NDArray[np.intp] | None = None  # each grain's first row, if any has several
+    chunked: bool = False  # whether any grain has several rows, which follow each other
 
 
 class Matrix:
@@ -68,27 +69,31 @@ class Matrix:
             np.divide(block, lengths[:, None], out=vectors[len(seqs) : len(seqs) + len(new)])
             seqs = np.concatenate((seqs, owners))
             standings = np.concatenate((standings, np.array(currents, np.int8) + _SUPERSEDED))
-        firsts = None
-        if (continues := seqs[1:] == seqs[:-1]).any():
-            firsts = np.flatnonzero(np.append(True, ~continues | (standings[1:] != standings[:-1])))
-        self._rows = _Rows(seqs, standings, vectors, int(standings.min(initial=_CURRENT)), firsts)
+        lowest, chunked = int(standings.min(initial=_CURRENT)), bool((seqs[1:] == seqs[:-1]).any())
+        self._rows = _Rows(seqs, standings, vectors, lowest, chunked)
 
     def search(
         self, vector: bytes, limit: int, among: Collection[int] | None, with_superseded: bool
     ) -> list[tuple[int, float]]:
-        seqs, standings, vectors, lowest, firsts = self._rows
-        query = np.frombuffer(vector, "<f4")
-        # A matrix product would wake BLAS's threads, and wait milliseconds if their core is busy.
-        scores = np.vecdot(vectors[: len(seqs)], query / math.sqrt(query.dot(query)))
-        if firsts is not None:
-            scores = np.maximum.reduceat(scores, firsts)
-            seqs, standings = seqs[firsts], standings[firsts]
+        seqs, standings, vectors, lowest, chunked = self._rows
+        vectors = vectors[: len(seqs)]
         needed = _SUPERSEDED if with_superseded else _CURRENT
+        rows = None
         if among is not None or lowest < needed:
             allowed = standings >= needed
             if among is not None:
                 allowed &= np.isin(seqs, np.fromiter(among, np.int64, len(among)))
-            seqs, scores = seqs[allowed], scores[allowed]
+            seqs = seqs[rows := np.flatnonzero(allowed)]
+            if len(rows) * _COPY_COST < len(vectors):
+                vectors, rows = vectors[rows], None
+        query = np.frombuffer(vector, "<f4")
+        # A matrix product would wake BLAS's threads, and wait milliseconds if their core is busy.
+        scores = np.vecdot(vectors, query / math.sqrt(query.dot(query)))
+        if rows is not None:
+            scores = scores[rows]
+        if chunked and len(seqs):
+            firsts = np.flatnonzero(np.append(True, seqs[1:] != seqs[:-1]))
+            seqs, scores = seqs[firsts], np.maximum.reduceat(scores, firsts)
         if limit < len(seqs):
             best = scores.argpartition(-limit)[-limit:]
             seqs, scores = seqs[best], scores[best]
