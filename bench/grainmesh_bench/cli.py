@@ -100,6 +100,34 @@ def ingest(seconds: int, as_json: bool) -> None:
         click.echo(msgspec.json.encode(report))
 
 
+@bench.command()
+@click.option(
+    "--grains", type=click.IntRange(5), default=10_000, show_default=True, help="At first."
+)
+@click.option(
+    "--factor", type=click.IntRange(1), default=10, show_default=True, help="Times as many, then."
+)
+@click.option("--vectors", is_flag=True, help="Give each grain one, of 384 dimensions.")
+@click.option("--cluster/--no-cluster", default=True, help="Also with a cell of three.")
+@seed_option
+@scratch_option
+@json_option
+def backup(
+    grains: int,
+    factor: int,
+    vectors: bool,
+    cluster: bool,
+    seed: int,
+    scratch: Path | None,
+    as_json: bool,
+) -> None:
+    """Time the commands for backups, tombstones and restores, at two sizes."""
+    from grainmesh_bench import backup as suite
+    from grainmesh_bench.scale.figures import show
+
+    show(suite.run(sorted({grains, grains * factor}), seed, vectors, cluster, scratch), as_json)
+
+
 _FLEET_PARTS = ("embedded", "cluster", "lookup")
 
 
