@@ -27,6 +27,7 @@ _MAX_REWRITE_BYTES = 2048 * MIB  # no compaction takes on more at once
 _FLOOR_BYTES = 32 * MIB
 _GROWTH = 4  # bytes on disk for each byte of a write: its log, its table and the indexes
 _FRESH_FOR_S = 0.01
+_PLENTY_BYTES = 2048 * MIB
 
 
 class Reading(NamedTuple):
@@ -83,7 +84,9 @@ class Room:
     def reading(self) -> Reading:
         if (now := time.monotonic()) >= self._stale_at:
             self._reading = reading = measure(self._path, self._table_bytes())
-            self._stale_at = now + _FRESH_FOR_S
+            # Measuring gives up the GIL, so it is done less often while there is plenty.
+            has_plenty = reading.free_bytes > reading.reserve_bytes + _PLENTY_BYTES
+            self._stale_at = now + _FRESH_FOR_S * (20 if has_plenty else 1)
             shortage = _shortage(self.disk, reading.free_bytes, reading.reserve_bytes)
             if bool(shortage) != self._was_short:
                 self._was_short = bool(shortage)

@@ -13,7 +13,7 @@ import msgspec
 from grainmesh_api import messages
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.governance import SYSTEM_NAMESPACE
-from grainmesh_api.slots import first_slot
+from grainmesh_api.slots import SLOTS, first_slot
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_api.v1.service_pb2 import ListNamespacesRequest
 from grainmesh_node import clock
@@ -151,7 +151,8 @@ def into_cluster(
         source=" with ".join(archive.path.name for archive in plan.archives),
         time_ms=cells.client(0).ask("GetStatus", pb.GetStatusRequest()).wall_ms,
     )
-    balancing.await_moves(cells, lambda *_: None)  # a new cluster is still sharing out its slots
+    # A new cluster is still sharing out its slots.
+    balancing.await_moves(cells, lambda left, doing: progress(doing, max(SLOTS - left, 0), SLOTS))
     earlier = cells.catalog.restoration
     if earlier.id == wanted.id:
         if earlier.finished:
