@@ -3,14 +3,16 @@
 import itertools
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import grainmesh
-from grainmesh import Client
+from grainmesh import Client, Hit
 from grainmesh_bench.scale.figures import Figure
 from grainmesh_bench.scale.processes import scratch_folder
 from grainmesh_bench.trials import Plan, Trial, in_turns
@@ -30,6 +32,12 @@ _PAIRS = {
     "CAL by subject, new text": "recall by subject",
     "CAL keyword search": "keyword recall",
 }
+
+
+def _scores_agree(expected: list[Hit], found: list[Hit]) -> bool:
+    """Their last digits change when an index commits or loads."""
+    scores = [[hit.score for hit in hits] for hits in (expected, found)]
+    return len(expected) == len(found) and np.allclose(scores[0], scores[1])
 
 
 class _Store:
@@ -55,7 +63,7 @@ class _Store:
         listing = partial(db.recall, type="belief", where={"subject": who})
         search = partial(db.recall, text, type="belief")
         listed, found = listing(), search()
-        calls = {
+        calls: dict[str, Callable[[], Any]] = {
             "recall by subject": listing,
             "CAL by subject, asked before": partial(db.query, _LISTING, {"who": who}),
             "CAL by subject, new parameters": partial(
@@ -66,8 +74,8 @@ class _Store:
         calls["CAL by subject, asked before"]()
         searching = partial(db.query, "RECALL beliefs LIKE $text LIMIT 10", {"text": text})
         return {name: Trial(call, listed.__eq__) for name, call in calls.items()} | {
-            "keyword recall": Trial(search, found.__eq__),
-            "CAL keyword search": Trial(searching, found.__eq__),
+            "keyword recall": Trial(search, partial(_scores_agree, found)),
+            "CAL keyword search": Trial(searching, partial(_scores_agree, found)),
             f"ASSEMBLE of {_BUDGET:,} tokens from three sources": Trial(
                 partial(db.query, _CONTEXT, {"who": who, "text": text}),
                 lambda context: bool(context) and context.details["tokens"] <= _BUDGET,

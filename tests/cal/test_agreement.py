@@ -95,7 +95,9 @@ def test_generated_queries_agree_with_the_other_reads(generated):
         ]
         assert ask("| COUNT").value == db.count(**same)
         assert ask(f"RECENT {k}") == db.recall(k=k, **same)
-        assert ask(f'LIKE "{word}" LIMIT {k}') == db.recall(word, k=k, **same)
+        # The last digits of a score change once, when the terms have been loaded into memory.
+        before, found = db.recall(word, k=k, **same), ask(f'LIKE "{word}" LIMIT {k}')
+        assert found in (before, db.recall(word, k=k, **same))
         by_importance = sorted(grains, key=lambda grain: -grain.fields.get("importance", -1))
         assert [g for g, _ in ask(f"| ORDER BY importance DESC | LIMIT {k}")] == by_importance[:k]
         groups = {row["user_id"]: row["count"] for row in ask("| GROUP BY user_id")}

@@ -112,6 +112,15 @@ def test_each_type_reads_as_prose(memory):
     ]
 
 
+def test_primitives_read_as_prose(store, fresh):
+    store.primitives.decision("db", "use etcd", rationale="it is tested", namespace=fresh)
+    store.primitives.skill("greet", "Say hello to {name}", namespace=fresh)
+    assert store.query("RECALL decisions AS text", namespace=fresh).text == (
+        "[belief] db decided use etcd (confidence: 1.0, why: it is tested)"
+    )
+    assert "Say hello to {name}" in store.query("RECALL skills AS text", namespace=fresh).text
+
+
 def test_projection_and_disclosure_choose_what_is_shown(memory):
     def shown(tail):
         return memory.query(f'RECALL LIKE "green" {tail}').text

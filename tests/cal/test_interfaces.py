@@ -34,13 +34,16 @@ def client(request, tmp_path_factory):
 def whole(answer):
     hits = [hit for hit in answer if isinstance(hit, grainmesh.Hit)]
     parts = [(label, whole(part)) for label, part in answer.parts.items()]
-    return list(answer), [hit.explanation for hit in hits], vars(answer) | {"parts": parts}
+    scored = [(h.grain, round(h.score, 4), sorted(h.explanation or ())) for h in hits]
+    return scored or list(answer), vars(answer) | {"parts": parts}
 
 
 def test_every_interface_gives_the_same(client, memory):
     theirs = Memory(client)
     for query in QUERIES:
-        assert whole(theirs.query(query, text="tea")) == whole(memory.query(query, text="tea"))
+        assert whole(theirs.query(query, text="green tea")) == whole(
+            memory.query(query, text="green tea")
+        )
     assert list(theirs.query(QUERIES[2])[0]) == ["time", "context", "subject"]
     assert client.query("RECALL | COUNT", namespace="another").value == 0
     local = {"consistency": "local", "namespace": "memory"}

@@ -17,6 +17,7 @@ _CHARACTERS = {
     "&": "Write AND.",
     "!": "Write != or NOT.",
     "\\": "Leave it out: a query may span lines, and its own quotes are not escaped.",
+    "\x1b": "Copy the query without the terminal's colour codes.",
     "\0": "Save the query as UTF-8, not UTF-16.",
 }
 _WRITES = ("add", "supersede", "revert", "insert", "update", "create", "set")

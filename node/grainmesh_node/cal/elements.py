@@ -17,12 +17,12 @@ Scalar = str | int | float | bool
 _DAY_S = 86_400
 # For each type: the fields that may hold its text, and its attributes. Those with ? are optional.
 _TYPES = {
-    "belief": ("", "subject confidence?"),
+    "belief": ("", "subject confidence? decision_rationale?"),
     "event": ("content content_blocks", "subject role time?"),
     "state": ("plan context", "subject"),
-    "workflow": ("steps nodes", "trigger?"),
+    "workflow": ("steps nodes", "subject trigger?"),
     "action": (
-        "error content stdout stderr input code tool_description",
+        "error content stdout stderr input code tool_description skill_template",
         "tool resource action_status is_error phase?",
     ),
     "observation": ("context", "subject observer?"),
@@ -39,6 +39,7 @@ _RENAMED = {
     "grantee_did": "grantee",
     "reasoning_type": "method",
     "source_type": "source",
+    "decision_rationale": "why",
     "action_status": "progress",
 }
 

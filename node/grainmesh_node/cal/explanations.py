@@ -106,11 +106,7 @@ class Explainer:
     ) -> dict[str, Any]:
         oldest, stages = (False, pipeline.stages) if text else pipelines.by_time(pipeline.stages)
         k = pipelines.demands(stages, wanted)[0]
-        arguments = {
-            n: v
-            for n, v in msgspec.structs.asdict(selection).items()
-            if v not in (None, False) or type(v) is int
-        }
+        arguments = msgspec.to_builtins(msgspec.structs.replace(selection, where=None))
         if selection.where:
             arguments["where"] = self._where(selection.where)
         call = "recall" if text or (k and not oldest) else "scan"
@@ -121,7 +117,7 @@ class Explainer:
         if k and call == "recall":
             arguments["k"] = k
         where = selection.where and _without_lookups(selection.where)
-        narrows = plan_of(Selection(None, where)).narrows if not selection.type else True
+        narrows = plan_of(Selection(selection.type, where)).narrows
         plan = {"call": call, "arguments": arguments, "uses_an_index": narrows}
         plan["reads"] = "every match" if k is None else "until it has enough"
         tests = {"least_score": find.least_score, "contradicted": find.contradicted}

@@ -35,6 +35,7 @@ from grainmesh_node.cal.syntax import Mistake
 from grainmesh_node.query.recall import Recaller
 from grainmesh_node.storage.database import Database
 
+_FEW_GRAINS = 5
 _MAX_KEPT_PROGRAMS = 1024
 _MAX_KEPT_QUERY_BYTES = 2048  # with its parameters
 
@@ -143,17 +144,12 @@ class _Run:
         if pipeline.selected:
             selected = [{c.name: c.read(hit) for c in pipeline.selected} for hit in rows]
             return msgspec.structs.replace(self._table(selected), details=details)
-        if not label:
+        if not label:  # hints for each part of a batch could fill the reply
             self._reading.give_hints(rows, pipeline.moment)
         result = Result("grains", reply.matches(rows), details=details)
         if style := pipeline.style:
-            level = (
-                style.level
-                if style.level != "fitting"
-                else "full"
-                if len(rows) <= 5
-                else "standard"
-            )
+            fitting = "full" if len(rows) <= _FEW_GRAINS else "standard"
+            level = fitting if style.level == "fitting" else style.level
             elements = Elements(style, level, self._queries.database.now_ms(), contradicted)
             shown = [elements.of(hit, pipeline.projection) for hit in rows]
             reply.check_room(sum(element.characters for element in shown))
