@@ -126,11 +126,11 @@ def test_nothing_erased_ever_reaches_a_cluster(story, tmp_path, monkeypatch):
     with hosted_cluster(tmp_path / "cluster") as cluster:
         there = ("--server", cluster.address, "--scratch", scratch)
         restore(story.saved, "--tombstones", story.export, *there).ok()
+        assert any(b"about nobody" in command for command in logged)
+        assert not any(SECRET.encode() in command for command in logged)
         check_erased(cluster.connect(), story)
         assert_sound(cluster.cells)
         backup(tmp_path / "again", "--server", cluster.address, "--tombstones-only").ok()
-    assert any(b"about nobody" in command for command in logged)
-    assert not any(SECRET.encode() in command for command in logged)
     assert list(scratch.iterdir()) == []
 
     # The restored store's own export does as well as the one that it was restored with.

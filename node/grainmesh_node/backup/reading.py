@@ -57,7 +57,7 @@ def _origin(snapshot: Snapshot, cell: Cell | None) -> pb.BackupOrigin:
         index=touched.number_at(snapshot, keys.APPLIED),
         clock_ms=touched.number_at(snapshot, keys.CLOCK),
         read_ms=snapshot.now_ms(),
-        model=snapshot.get(keys.MODEL),
+        model=snapshot.get(keys.MODEL) or b"",
         catalog=cell_keys.catalog(snapshot.get),
     )
 
@@ -66,7 +66,8 @@ def _of_slot(
     snapshot: Snapshot, cell: Cell | None, slot: int, tombstones_only: bool
 ) -> Iterator[Piece]:
     """Nothing, if the slot is empty."""
-    last, page, size_bytes, stem = Piece(finished_slots=[slot]), [], 0, slot.to_bytes(2)
+    last, size_bytes, stem = Piece(finished_slots=[slot]), 0, slot.to_bytes(2)
+    page: list[bytes] = []
     for reader in namespaces(snapshot, stem):
         if not reader.prefix.startswith(stem):
             break

@@ -142,7 +142,7 @@ class Database:
             raise Unavailable(f"cannot open {path}: {error}", reason="ERR_STORAGE") from None
         self.path = path
         statistic = self._rocks.property_int_value
-        self.room = Room(path, lambda: statistic("rocksdb.live-sst-files-size"))
+        self.room = Room(path, lambda: statistic("rocksdb.live-sst-files-size") or 0)
         self.cache = Cache()
         self._lock = threading.Lock()
         self.applying = threading.Lock()  # whoever holds this keeps new entries out

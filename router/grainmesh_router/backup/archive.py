@@ -38,7 +38,7 @@ class Part(msgspec.Struct):
 
     file: str
     cell: int
-    index: int  # type: ignore[assignment]
+    index: int
     slots: list[int] = []
     size_bytes: int = 0
     namespaces: int = 0

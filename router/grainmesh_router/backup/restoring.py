@@ -70,7 +70,9 @@ class Plan:
         return max(having, key=lambda a: a.manifest.began_ms).catalog.access if having else None
 
     def result(self) -> Restored:
-        return Restored(str(self.backup.path), self.tombstones and str(self.tombstones.path))
+        return Restored(
+            str(self.backup.path), str(self.tombstones.path) if self.tombstones else None
+        )
 
     def stage(self, database: Database, now_ms: int, progress: Progress) -> Restored:
         restored = self.result()
