@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from grainmesh_api import calls, governance, mirror
+from grainmesh_api import calls, governance, mirror, primitive_calls
 from grainmesh_node.state import commands
 from grainmesh_node.storage.records import encode
 from grainmesh_node.storage.room import Room
@@ -57,6 +57,8 @@ def reply_to(call: calls.Write[Any], result: Any) -> Any:
 
 def vector_sizes(call: calls.Write[Any]) -> set[int]:
     """The dimensions of the vectors that come with a call."""
+    if isinstance(call, primitive_calls.PutStates):
+        return {len(state.vector) for state in call.states if state.vector}
     vectors: list[bytes | None] = []
     if isinstance(call, calls.Add):
         vectors = [draft.vector for draft in call.drafts]

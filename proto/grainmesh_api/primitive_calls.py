@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from grainmesh_api import limits
 from grainmesh_api.arguments import Address, Check, Fields, Name, Reason, between
 from grainmesh_api.calls import Page, Read, Write
 from grainmesh_api.errors import InvalidArgument
@@ -139,3 +140,23 @@ class SetDecay(Write[None]):
 
 class GetDecay(Read[Decay]):
     pass
+
+
+class KeyedState(msgspec.Struct):
+    fields: Fields
+    vector: Annotated[list[float], _vector]
+
+    def check(self) -> None:
+        if type(key := self.fields.get("entity_id")) is not str or not key:
+            raise InvalidArgument("is required, as text: it is the key", field="fields.entity_id")
+
+    @property
+    def size_bytes(self) -> int:
+        return len(msgspec.msgpack.encode(self.fields)) + 4 * len(self.vector)
+
+
+class PutStates(Write[list[str]]):
+    states: list[KeyedState]
+
+    def check(self) -> None:
+        limits.check_batch(len(self.states), sum(state.size_bytes for state in self.states))

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from sys import modules
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import access, cal, client, fleet, governance, graph, operations, telemetry
+from grainmesh import access, cal, client, fleet, governance, graph, operations, states, telemetry
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh.telemetry import API
@@ -274,6 +274,7 @@ class Client(_Caller):
     add_batch = _awaitable(operations.add_batch)
     put_blob = _awaitable(operations.put_blob)
     supersede = _awaitable(operations.supersede)
+    put_states = _awaitable(states.put_states)
     forget = _awaitable(operations.forget)
     get = _awaitable(operations.get)
     get_many = _awaitable(operations.get_many)

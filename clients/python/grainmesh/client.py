@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from sys import modules
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from grainmesh import access, cal, fleet, governance, graph, operations, telemetry
+from grainmesh import access, cal, fleet, governance, graph, operations, states, telemetry
 from grainmesh import primitives as of_primitives
 from grainmesh.operations import Steps, as_method
 from grainmesh.telemetry import API
@@ -237,6 +237,7 @@ class Client(_Caller):
     add_batch = _blocking(operations.add_batch)
     put_blob = _blocking(operations.put_blob)
     supersede = _blocking(operations.supersede)
+    put_states = _blocking(states.put_states)
     forget = _blocking(operations.forget)
     get = _blocking(operations.get)
     get_many = _blocking(operations.get_many)

@@ -22,6 +22,7 @@ from grainmesh_node.rules import (
     links,
     pool,
     primitives,
+    states,
     system,
     tasks,
     worth,
@@ -106,6 +107,7 @@ _RULES: dict[type, Callable[[Transaction, Any], Any]] = {
     primitive_calls.AddHyperedge: primitives.add_hyperedge,
     primitive_calls.GiveFeedback: primitives.give_feedback,
     primitive_calls.SetDecay: worth.set_decay,
+    primitive_calls.PutStates: states.put,
 }
 _PERFORMED: dict[str, Any] = {
     kind.__name__: (msgspec.msgpack.Decoder(kind).decode, rule) for kind, rule in _RULES.items()

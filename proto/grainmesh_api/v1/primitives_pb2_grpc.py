@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class PrimitiveServiceStub:
-    """Promotion, entities, hyperedges, worth, decay and cached reasoning.
+    """Promotion, entities, hyperedges, worth, decay, cached reasoning and states by key.
     """
 
     def __init__(self, channel):
@@ -85,10 +85,15 @@ class PrimitiveServiceStub:
                 request_serializer=grainmesh__api_dot_v1_dot_primitives__pb2.GetDecayRequest.SerializeToString,
                 response_deserializer=grainmesh__api_dot_v1_dot_primitives__pb2.GetDecayResponse.FromString,
                 _registered_method=True)
+        self.PutStates = channel.unary_unary(
+                '/grainmesh.v1.PrimitiveService/PutStates',
+                request_serializer=grainmesh__api_dot_v1_dot_primitives__pb2.PutStatesRequest.SerializeToString,
+                response_deserializer=grainmesh__api_dot_v1_dot_primitives__pb2.PutStatesResponse.FromString,
+                _registered_method=True)
 
 
 class PrimitiveServiceServicer:
-    """Promotion, entities, hyperedges, worth, decay and cached reasoning.
+    """Promotion, entities, hyperedges, worth, decay, cached reasoning and states by key.
     """
 
     def Promote(self, request, context):
@@ -163,6 +168,15 @@ class PrimitiveServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutStates(self, request, context):
+        """Stores State grains by key, all or none: each supersedes the current states that have its
+        entity_id, and no field carries over. Calls that race all succeed, one after another. States of
+        one call that share an entity_id are current together. The other rules of Supersede hold.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PrimitiveServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -216,6 +230,11 @@ def add_PrimitiveServiceServicer_to_server(servicer, server):
                     request_deserializer=grainmesh__api_dot_v1_dot_primitives__pb2.GetDecayRequest.FromString,
                     response_serializer=grainmesh__api_dot_v1_dot_primitives__pb2.GetDecayResponse.SerializeToString,
             ),
+            'PutStates': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutStates,
+                    request_deserializer=grainmesh__api_dot_v1_dot_primitives__pb2.PutStatesRequest.FromString,
+                    response_serializer=grainmesh__api_dot_v1_dot_primitives__pb2.PutStatesResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'grainmesh.v1.PrimitiveService', rpc_method_handlers)
@@ -225,7 +244,7 @@ def add_PrimitiveServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class PrimitiveService:
-    """Promotion, entities, hyperedges, worth, decay and cached reasoning.
+    """Promotion, entities, hyperedges, worth, decay, cached reasoning and states by key.
     """
 
     @staticmethod
@@ -488,6 +507,33 @@ class PrimitiveService:
             '/grainmesh.v1.PrimitiveService/GetDecay',
             grainmesh__api_dot_v1_dot_primitives__pb2.GetDecayRequest.SerializeToString,
             grainmesh__api_dot_v1_dot_primitives__pb2.GetDecayResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutStates(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/grainmesh.v1.PrimitiveService/PutStates',
+            grainmesh__api_dot_v1_dot_primitives__pb2.PutStatesRequest.SerializeToString,
+            grainmesh__api_dot_v1_dot_primitives__pb2.PutStatesResponse.FromString,
             options,
             channel_credentials,
             insecure,

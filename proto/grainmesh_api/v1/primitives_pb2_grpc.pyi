@@ -29,7 +29,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class PrimitiveServiceStub:
-    """Promotion, entities, hyperedges, worth, decay and cached reasoning."""
+    """Promotion, entities, hyperedges, worth, decay, cached reasoning and states by key."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -59,10 +59,15 @@ class PrimitiveServiceStub:
     """Replaces a namespace's half-lives and strength. What is not given goes back to its default."""
     GetDecay: _grpc.UnaryUnaryMultiCallable[_primitives_pb2.GetDecayRequest, _primitives_pb2.GetDecayResponse]
     """Reads them, defaults included."""
+    PutStates: _grpc.UnaryUnaryMultiCallable[_primitives_pb2.PutStatesRequest, _primitives_pb2.PutStatesResponse]
+    """Stores State grains by key, all or none: each supersedes the current states that have its
+    entity_id, and no field carries over. Calls that race all succeed, one after another. States of
+    one call that share an entity_id are current together. The other rules of Supersede hold.
+    """
 
 @_typing.type_check_only
 class PrimitiveServiceAsyncStub(PrimitiveServiceStub):
-    """Promotion, entities, hyperedges, worth, decay and cached reasoning."""
+    """Promotion, entities, hyperedges, worth, decay, cached reasoning and states by key."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Promote: _aio.UnaryUnaryMultiCallable[_primitives_pb2.PromoteRequest, _primitives_pb2.PromoteResponse]  # type: ignore[assignment]
@@ -89,9 +94,14 @@ class PrimitiveServiceAsyncStub(PrimitiveServiceStub):
     """Replaces a namespace's half-lives and strength. What is not given goes back to its default."""
     GetDecay: _aio.UnaryUnaryMultiCallable[_primitives_pb2.GetDecayRequest, _primitives_pb2.GetDecayResponse]  # type: ignore[assignment]
     """Reads them, defaults included."""
+    PutStates: _aio.UnaryUnaryMultiCallable[_primitives_pb2.PutStatesRequest, _primitives_pb2.PutStatesResponse]  # type: ignore[assignment]
+    """Stores State grains by key, all or none: each supersedes the current states that have its
+    entity_id, and no field carries over. Calls that race all succeed, one after another. States of
+    one call that share an entity_id are current together. The other rules of Supersede hold.
+    """
 
 class PrimitiveServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Promotion, entities, hyperedges, worth, decay and cached reasoning."""
+    """Promotion, entities, hyperedges, worth, decay, cached reasoning and states by key."""
 
     @_abc_1.abstractmethod
     def Promote(
@@ -176,5 +186,16 @@ class PrimitiveServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_primitives_pb2.GetDecayResponse, _abc.Awaitable[_primitives_pb2.GetDecayResponse]]:
         """Reads them, defaults included."""
+
+    @_abc_1.abstractmethod
+    def PutStates(
+        self,
+        request: _primitives_pb2.PutStatesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_primitives_pb2.PutStatesResponse, _abc.Awaitable[_primitives_pb2.PutStatesResponse]]:
+        """Stores State grains by key, all or none: each supersedes the current states that have its
+        entity_id, and no field carries over. Calls that race all succeed, one after another. States of
+        one call that share an entity_id are current together. The other rules of Supersede hold.
+        """
 
 def add_PrimitiveServiceServicer_to_server(servicer: PrimitiveServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
