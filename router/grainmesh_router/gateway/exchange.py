@@ -4,6 +4,7 @@ import asyncio
 import math
 import re
 import time
+from contextlib import suppress
 from typing import Any, NoReturn
 from urllib.parse import parse_qsl, unquote_to_bytes
 
@@ -15,8 +16,7 @@ from grainmesh_api.formats.strict_json import parse_json
 from grainmesh_router.gateway.problems import MEDIA_TYPE, Headers
 
 DEFAULT_TIMEOUT_S = 30.0
-MAX_TIMEOUT_S = 86_400
-SECONDS = r"[0-9]{1,5}(\.[0-9]{1,9})?"
+MIN_TIMEOUT_S, MAX_TIMEOUT_S = 0.001, 86_400
 
 _STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
 _NOT_KEPT = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
@@ -50,12 +50,15 @@ class Exchange:
         self._details = b""
         self._timeout = self.headers.get("grainmesh-timeout")
         self.timeout_s: float | None = None
-        if self._timeout and re.fullmatch(SECONDS, self._timeout):
-            self.timeout_s = min(float(self._timeout), MAX_TIMEOUT_S)
+        if self._timeout:
+            with suppress(ValueError):
+                if MIN_TIMEOUT_S <= float(self._timeout) <= MAX_TIMEOUT_S:
+                    self.timeout_s = float(self._timeout)
 
     def check_timeout(self) -> None:
         if self._timeout is not None and not self.timeout_s:
-            raise InvalidArgument("must be a number of seconds above 0", field="Grainmesh-Timeout")
+            cause = "must be a number of seconds from 0.001 to 86400"
+            raise InvalidArgument(cause, field="Grainmesh-Timeout")
 
     def query(self) -> list[tuple[str, str]]:
         if not (raw := self._scope["query_string"]):

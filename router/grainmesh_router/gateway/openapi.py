@@ -11,7 +11,7 @@ from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_node.access.needs import NEEDS
 from grainmesh_router.admin.status import ClusterStatus
 from grainmesh_router.gateway.comments import comment_on
-from grainmesh_router.gateway.exchange import SECONDS
+from grainmesh_router.gateway.exchange import DEFAULT_TIMEOUT_S, MAX_TIMEOUT_S, MIN_TIMEOUT_S
 from grainmesh_router.gateway.operations import OPERATIONS, Operation
 from grainmesh_router.gateway.schemas import TEXT, Schema, Schemas, object_of
 
@@ -60,9 +60,10 @@ _PARAMETERS = {
     "timeout": _parameter(
         "Grainmesh-Timeout",
         "header",
-        TEXT | {"pattern": f"^{SECONDS}$"},
+        {"type": "number", "minimum": MIN_TIMEOUT_S, "maximum": MAX_TIMEOUT_S},
         "Seconds after which the server gives up; by default 30, and for watch no end.",
-    ),
+    )
+    | {"example": DEFAULT_TIMEOUT_S},
     "key": _parameter(
         "Idempotency-Key",
         "header",

@@ -1,0 +1,28 @@
+"""What schemathesis loads: see schemathesis.toml."""
+
+import re
+
+import schemathesis
+
+from grainmesh_api import request_ids
+
+_KEY = re.compile(r"([0-9a-f]{8}-?[0-9a-f]{4}-?)7[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}")
+_OF_SHAPE = re.compile(r"is not a key of|must be one of|must be (text|a list|a map|true or false)")
+
+
+@schemathesis.hook
+def before_call(_context, case, _kwargs):
+    """A key of any time but now, or another's name, would get each write refused unread."""
+    headers = case.headers or {}
+    if _KEY.fullmatch(str(headers.get("Idempotency-Key"))):
+        headers["Idempotency-Key"] = request_ids.mint().hex()
+    if "Grainmesh-Actor" in headers:
+        headers["Grainmesh-Actor"] = ""
+
+
+@schemathesis.check
+def a_body_that_fits_is_not_refused_for_its_shape(_context, response, case):
+    if response.status_code == 400 and case.meta.generation.mode.is_positive:
+        problem = response.json()
+        is_free_form = problem["field"].startswith(("where", "fields", "changes", "write.fields"))
+        assert is_free_form or not _OF_SHAPE.search(problem["error"]), problem["error"]
