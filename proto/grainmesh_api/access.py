@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar, get_args
 import msgspec
 
 from grainmesh_api import limits
-from grainmesh_api.arguments import between, text_of
+from grainmesh_api.arguments import between, described, text_of
 from grainmesh_api.calls import Call, Page
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.secrets import SEED_BYTES
@@ -108,9 +108,9 @@ class AccessCall(Call[R]):
 
 
 class CreateToken(AccessCall[NewToken]):
-    principal: Annotated[str, _did]
+    principal: Annotated[str, described(_did, pattern=f"^{_DID.pattern}$")]
     verbs: list[Verb]
-    namespaces: list[Annotated[str, _name]]
+    namespaces: list[Annotated[str, described(_name, minLength=1)]]
     prefixes: list[Annotated[str, _prefix]]
     ttl_ms: Annotated[int, between(1, MAX_TTL_MS)] | None
     quota: Quota | None
@@ -132,7 +132,7 @@ class ListTokens(AccessCall[Page[Token]]):
 
 
 class RevokeToken(AccessCall[None]):
-    id: Annotated[str, _id]
+    id: Annotated[str, described(_id, pattern=f"^{_ID.pattern}$")]
 
 
 class GetOwnToken(AccessCall[Token | None]):

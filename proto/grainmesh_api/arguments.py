@@ -20,6 +20,8 @@ from grainmesh_api.values import canonical_text, check_address, epoch_ms, wrong_
 S = TypeVar("S", bound=msgspec.Struct)
 Check = Callable[[Any], Any]
 
+_YEAR_1_MS, _YEAR_9999_MS = -62_135_596_800_000, 253_402_300_799_999
+_TIME_TEXT = {"type": ["integer", "string"], "format": "date-time"}
 _KINDS = {bool: "true or false", int: "a whole number", str: "text"}
 
 
@@ -68,7 +70,7 @@ def _instant(given: object) -> Any:
         given = epoch_ms(given)
     if type(given) is not int:
         raise wrong_kind("a time: whole epoch milliseconds, ISO 8601 text or a datetime", given)
-    return between(-62_135_596_800_000, 253_402_300_799_999)(given)
+    return between(_YEAR_1_MS, _YEAR_9999_MS)(given)
 
 
 def _fields(given: object) -> dict[str, Any]:
@@ -85,8 +87,10 @@ Name = Annotated[str, _name]
 Speaker = Annotated[str, text_of(limits.MAX_NAME_BYTES, required=False)]  # empty for the actor
 Text = Annotated[str, text_of(limits.MAX_TEXT_BYTES)]
 Reason = Annotated[str, _reason]
-Time = Annotated[int, described(_time, type=["integer", "string"])]
-Instant = Annotated[int, described(_instant, type=["integer", "string"])]
+Time = Annotated[int, described(_time, **_TIME_TEXT, minimum=0, maximum=LATEST_MS)]
+Instant = Annotated[
+    int, described(_instant, **_TIME_TEXT, minimum=_YEAR_1_MS, maximum=_YEAR_9999_MS)
+]
 Fields = Annotated[dict[str, Any], _fields]
 
 

@@ -8,7 +8,17 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 
 from grainmesh_api import limits
-from grainmesh_api.arguments import Address, Fields, Name, Reason, Speaker, Text, Time, between
+from grainmesh_api.arguments import (
+    Address,
+    Fields,
+    Name,
+    Reason,
+    Speaker,
+    Text,
+    Time,
+    between,
+    described,
+)
 from grainmesh_api.calls import Page, Read, Write
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.governance import Verification
@@ -119,7 +129,7 @@ class Task(msgspec.Struct):
 
 
 class OpenBallot(Write[Ballot]):
-    claim: Annotated[Any, _claim] | None
+    claim: Annotated[Any, described(_claim, type=["string", "object"], minLength=1)] | None
     about: Address | None
     voters: list[Name]
     threshold: int | None

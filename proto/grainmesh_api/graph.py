@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from grainmesh_api import limits
-from grainmesh_api.arguments import Address, between, text_of
+from grainmesh_api.arguments import Address, between, described, text_of
 from grainmesh_api.calls import Page, Read, Selection
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import Grain
@@ -46,7 +46,7 @@ def _selection(given: Selection | None) -> Selection:
     return given or Selection()
 
 
-NodeId = Annotated[str, _node_id]
+NodeId = Annotated[str, described(_node_id, minLength=1)]
 Relation = Annotated[str, _text]
 PageSize = Annotated[int, between(1, limits.MAX_PAGE_RESULTS)]
 EdgeSelection = Annotated[Selection, _selection]
@@ -110,7 +110,7 @@ class Disagreement(msgspec.Struct):
 class ListTriples(Read[Page[Grain]]):
     subject: NodeId | None
     relation: Relation | None
-    object: Annotated[Any, _object] | None
+    object: Annotated[Any, described(_object, type=["string", "object"], minLength=1)] | None
     exact_names: bool
     selection: EdgeSelection
     page_size: PageSize | None = None

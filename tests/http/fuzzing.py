@@ -1,6 +1,7 @@
 """What schemathesis loads: see schemathesis.toml."""
 
 import re
+from contextlib import suppress
 
 import schemathesis
 
@@ -12,10 +13,13 @@ _OF_SHAPE = re.compile(r"is not a key of|must be one of|must be (text|a list|a m
 
 @schemathesis.hook
 def before_call(_context, case, _kwargs):
-    """A key of any time but now, or another's name, would get each write refused unread."""
+    """An old key, another's name or a millisecond's time would get each call refused unread."""
     headers = case.headers or {}
     if _KEY.fullmatch(str(headers.get("Idempotency-Key"))):
         headers["Idempotency-Key"] = request_ids.mint().hex()
+    with suppress(KeyError, TypeError, ValueError):
+        if "watch" not in case.path and 0.001 <= float(headers["Grainmesh-Timeout"]) < 30:
+            headers["Grainmesh-Timeout"] = "30"
     if "Grainmesh-Actor" in headers:
         headers["Grainmesh-Actor"] = ""
 

@@ -19,10 +19,11 @@ TEXT: Schema = {"type": "string"}
 
 _MAP: Schema = {"type": "object"}
 _BASE64: Schema = {"type": "string", "contentEncoding": "base64"}
-_TIME: Schema = {"type": ["integer", "string"]}
+_TIME: Schema = {"type": ["integer", "string"], "format": "date-time"}
 _VECTOR: Schema = {
     "type": "array",
     "items": {"type": "number"},
+    "contains": {"not": {"const": 0}},
     "minItems": 1,
     "maxItems": limits.MAX_DIMENSIONS,
 }
@@ -201,6 +202,8 @@ def _of_grain_field(field: Field, message: Any) -> Schema:
     else:
         bounds = {"minimum": field.low, "maximum": field.high, "enum": list(field.one_of) or None}
         schema = _OF_KINDS[field.kind] | {k: v for k, v in bounds.items() if v is not None}
+        if field.rule.text_or_map:
+            schema = {"type": ["string", "object"]}
     schema = _array(schema) if field.repeated else schema
     return _or_null(schema) | {"description": comment_on(descriptor)}
 
