@@ -4,6 +4,7 @@ import json
 import shutil
 from contextlib import closing
 
+import msgspec
 import pytest
 
 import grainmesh
@@ -11,16 +12,20 @@ from grainmesh_consensus.etcd import entries
 from grainmesh_consensus.etcd.entries import Entry, Position
 from grainmesh_consensus.etcd.follower import Follower
 from grainmesh_consensus.log import Refused
-from grainmesh_node.cell import checkpoints
+from grainmesh_node.cell import checkpoints, mover
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import SUPPORTED_FEATURE
 from grainmesh_node.state.machine import Machine
+from grainmesh_node.storage import keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder
+from grainmesh_router.admin import balancing
 from grainmesh_router.backup import sources, taking
 from grainmesh_router.local import layout as layouts
 from tests.support.backups import contents, last_error
-from tests.support.nodes import opened, rows
+from tests.support.cluster_load import note
+from tests.support.hosted_cluster import hosted_cluster
+from tests.support.nodes import opened, rows, wait_until
 from tests.support.processes import run, run_here
 
 REPLICA = ("--cluster=c", "--cell=0", "--name=r0", "--replicas=r0=127.0.0.1:1")
@@ -104,3 +109,17 @@ def test_a_newer_store_is_not_backed_up(sample, tmp_path):
     with sources.of_folder(sample.store) as source, pytest.raises(grainmesh.Error, match="upgrade"):
         taking.take(of_a_later_release, tmp_path / "saved")
     assert contents(tmp_path) == {}
+
+
+def test_slots_of_a_newer_cell_do_not_move_in(tmp_path, monkeypatch):
+    def of_a_later_release(*arguments):
+        return msgspec.structs.replace(read_page(*arguments), feature=SUPPORTED_FEATURE + 1)
+
+    with hosted_cluster(tmp_path) as cluster:
+        db, name, read_page = cluster.connect(), cluster.namespace_in(1), mover.read_page
+        address = note(db, "stays", name)
+        monkeypatch.setattr(mover, "read_page", of_a_later_release)
+        balancing.rebalance(cluster.cells, {1: True})
+        wait_until(lambda: "upgrade cell 0" in cluster.replicas[0, 0].status().problem)
+        assert rows(cluster.node((0, 0)).database, keys.prefix_of(name)) == {}
+        assert db.get(address, namespace=name)
