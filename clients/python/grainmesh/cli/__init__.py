@@ -19,6 +19,7 @@ SECTIONS = {
     "Start here": {
         "demo": "grainmesh.cli.demo:demo",
         "serve": "grainmesh.cli.serve:serve",
+        "mcp": "grainmesh.cli.mcp:mcp",
         "init": "grainmesh.cli.init:init",
     },
     "Grains": {

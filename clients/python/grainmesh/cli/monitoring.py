@@ -55,6 +55,15 @@ def _check_hosts(_: object, __: object, given: tuple[str, ...]) -> tuple[str, ..
     return hosts
 
 
+allow_host_option = click.option(
+    "--allow-host",
+    metavar="NAME,…",
+    multiple=True,
+    callback=_check_hosts,
+    help="Another Host that the HTTP port answers to.",
+)
+
+
 def with_monitoring(command: Command) -> Command:
     """Adds the options, and passes them as `monitoring`."""
 
@@ -64,13 +73,7 @@ def with_monitoring(command: Command) -> Command:
         help="For /api, /healthz, /readyz and /metrics; 0 picks one. "
         "[default: 7411 or else a free one; none for a node]",
     )
-    @click.option(
-        "--allow-host",
-        metavar="NAME,…",
-        multiple=True,
-        callback=_check_hosts,
-        help="Another Host that the HTTP port answers to.",
-    )
+    @allow_host_option
     @log_format_option
     @click.option(
         "--log-level",
