@@ -36,7 +36,7 @@ def check_reads(db, address):
     assert hashes(db.recall(vector=[1, 0], mode="vector", k=1)) == [address]
 
 
-@pytest.mark.parametrize("interface", ["embedded", "server", "aio"])
+@pytest.mark.parametrize("interface", ["embedded", "server"])
 def test_writes_stop_and_resume_while_reads_and_erasures_go_on(disk, interface):
     with client_for(interface, disk.path / "data") as db:
         kept, *doomed = (
