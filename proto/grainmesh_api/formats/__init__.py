@@ -30,4 +30,5 @@ def format_of(path: Path) -> Format:
     except KeyError:
         known = ", ".join(_BY_EXTENSION)
         cause = f"{path}: the extension chooses the format, and must be one of {known}"
+        cause += ", or .json to import from mem0"
         raise InvalidArgument(cause, reason="ERR_FORMAT") from None

@@ -28,7 +28,7 @@ MAX_LINE_BYTES = 16 * limits.MIB  # room for the largest grain with every byte e
 _READABLE = ("grain_type", "type", "fields")
 _STATUS = ("supersedes", "superseded_by", "system_valid_to", "verification_status")
 _PAST = ("known_from", "retractions", "use")
-_KEYS = {*_READABLE, *_STATUS, *_PAST, "namespace", "vector", "hash", "blob_hex", "forgotten"}
+KEYS = {*_READABLE, *_STATUS, *_PAST, "namespace", "vector", "hash", "blob_hex", "forgotten"}
 _ONE_A_LINE = "JSON Lines has one whole object on each line"
 
 _canonical = msgspec.msgpack.Encoder(order="sorted").encode
@@ -64,9 +64,9 @@ def _object(text: str) -> dict[str, Any]:
         raise
     if type(line) is not dict:
         raise wrong_kind("a JSON object", line)
-    if not _KEYS.issuperset(line):
-        key = next(key for key in line if key not in _KEYS)
-        hint = suggest(key, _KEYS)
+    if not KEYS.issuperset(line):
+        key = next(key for key in line if key not in KEYS)
+        hint = suggest(key, KEYS)
         cause = f'has the unknown key {key!r:.80}{hint}; a grain\'s fields go within "fields"'
         raise InvalidArgument(cause)
     if None in line.values():

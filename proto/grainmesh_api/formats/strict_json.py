@@ -8,7 +8,7 @@ from grainmesh_api import limits
 from grainmesh_api.errors import InvalidArgument
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     entries = dict(pairs)
     if len(entries) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -20,7 +20,7 @@ def _not_finite(name: str) -> NoReturn:
     raise InvalidArgument(f"has {name}, and numbers must be finite", reason="ERR_FLOAT_INVALID")
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_not_finite)
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=_not_finite)
 
 
 def parse_json(text: str) -> Any:
@@ -29,8 +29,12 @@ def parse_json(text: str) -> Any:
     except json.JSONDecodeError as error:
         cause = f"is not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
         raise InvalidArgument(cause, reason="ERR_JSON") from None
-    except ValueError:  # Python's own limit on the digits of an integer
-        cause = "has an integer that does not fit in 64 bits"
-        raise InvalidArgument(cause, reason="ERR_RANGE") from None
-    except RecursionError:
-        raise limits.exceeded("is nested deeper than the limit of 32 levels") from None
+    except (ValueError, RecursionError) as error:
+        raise past_a_limit(error) from None
+
+
+def past_a_limit(error: ValueError | RecursionError) -> InvalidArgument:
+    """For Python's own limits, on nesting and on the digits of an integer."""
+    if isinstance(error, RecursionError):
+        return limits.exceeded("is nested deeper than the limit of 32 levels")
+    return InvalidArgument("has an integer that does not fit in 64 bits", reason="ERR_RANGE")

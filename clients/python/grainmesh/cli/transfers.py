@@ -11,27 +11,42 @@ from grainmesh.cli.text import counted, notice, print_json, say
 @click.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @with_writer
-@text_option("--namespace", "-n", metavar="NAME", help="The namespace of grains that name none.")
+@text_option(
+    "--namespace",
+    "-n",
+    metavar="NAME",
+    help="The namespace of grains that name none. For mem0 and Engrava, it may have {owner}.",
+)
+@click.option(
+    "--together", is_flag=True, help="Put all of mem0's or Engrava's users in one namespace."
+)
 @json_option
-def import_(store: Store, file: Path, namespace: str | None, as_json: bool) -> None:
-    """Import a .jsonl, .ndjson, .mg or .mgb file.
+def import_(store: Store, file: Path, namespace: str | None, together: bool, as_json: bool) -> None:
+    """Import a .jsonl, .ndjson, .mg or .mgb file, or one from mem0 or Engrava.
 
     The whole file is checked before anything is written. Running it again doubles nothing.
     """
     from grainmesh.cli.progress import shown_progress, wait_for_vectors
     from grainmesh.files import import_file
     from grainmesh_api.formats import format_of
+    from grainmesh_api.formats.moving import reader_of
 
-    format_of(file)  # refused before a folder is made or a model is downloaded for it
+    is_foreign = reader_of(file) is not None
+    if not is_foreign:
+        format_of(file)  # refused before a folder is made or a model is downloaded for it
     with store.open(embeds=True, creates=True) as db:
         with shown_progress() as progress:
-            report = import_file(db, file, namespace=namespace, progress=progress)
+            report = import_file(
+                db, file, namespace=namespace, together=together, progress=progress
+            )
         if as_json:
             print_json(report)
         else:
-            say(f"Imported {counted(report.added, 'grain')} into {_named(report.namespaces)}.")
+            into = _named(report.namespaces, show_one=is_foreign)
+            say(f"Imported {counted(report.added, 'grain')} into {into}.")
             for count, meaning in (
                 (report.present, "Already there"),
+                (report.updated, "Changed since an earlier import, and now new versions"),
                 (report.refused, "Left out, having been forgotten"),
                 (report.forgotten, "Forgotten, as the file says"),
                 (report.conflicts, "Supersessions left out, since the store has another"),
@@ -40,6 +55,8 @@ def import_(store: Store, file: Path, namespace: str | None, as_json: bool) -> N
             ):
                 if count:
                     say(f"{meaning}: {count:,}")
+            for lost in report.left_out:
+                say(f"{lost.what}: {lost.count:,}, first at {lost.places[0]}")
         wait_for_vectors(db, report.namespaces)
 
 
@@ -66,7 +83,8 @@ def export(store: Store, file: Path, namespace: str | None, as_json: bool) -> No
         notice(f"Left out {vectors}: {file.suffix} has no place for vectors, and .jsonl has.")
 
 
-def _named(namespaces: list[str]) -> str:
+def _named(namespaces: list[str], show_one: bool = False) -> str:
     if len(namespaces) == 1:
         return f"the namespace {namespaces[0]!r}"
-    return counted(len(namespaces), "namespace")
+    example = f", such as {namespaces[0]!r}" if show_one and namespaces else ""
+    return counted(len(namespaces), "namespace") + example

@@ -3,24 +3,29 @@
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 import msgspec
 
 from grainmesh.client import Client
 from grainmesh.files.batches import Batch, batched
+from grainmesh.files.catching_up import supersessions
 from grainmesh.files.progress import EVERY_ENTRIES, Progress
 from grainmesh_api.calls import Import, Imported, Transfer
 from grainmesh_api.errors import Error, InvalidArgument
 from grainmesh_api.formats import format_of
 from grainmesh_api.formats.entries import Entry, located
+from grainmesh_api.formats.moving import reader_of
+from grainmesh_api.formats.moving.move import LeftOut, Move
 from grainmesh_api.values import check_namespace
 
 _LENGTH_BYTES = 4
 _LASTING_ID_BYTES = 16
+
+_Read = Callable[[BinaryIO], Iterator[Entry]]
 
 
 class ImportReport(Imported):
@@ -29,11 +34,14 @@ class ImportReport(Imported):
     Of the file's grains, `added` were new, `present` were there already, and `refused` had been
     forgotten. `forgotten` grains were removed from the store. `conflicts` are supersessions that
     contradict the store's, which stand, and `protected` are changes that a policy or a lifecycle
-    forbids. `unplaced` forgets found no namespace to be kept in.
+    forbids. `unplaced` forgets found no namespace to be kept in. Of another store's file,
+    `updated` records had changed since an earlier import, and `left_out` is what was not carried.
     """
 
     unplaced: int = 0
     namespaces: list[str] = msgspec.field(default_factory=list)
+    updated: int = 0
+    left_out: list[LeftOut] = msgspec.field(default_factory=list)
 
 
 def import_file(
@@ -41,26 +49,38 @@ def import_file(
     path: str | os.PathLike[str],
     *,
     namespace: str | None = None,
+    together: bool = False,
     progress: Progress | None = None,
 ) -> ImportReport:
     """Imports a file, whose extension gives its format. Running it again doubles nothing.
 
     `namespace` takes the grains that name none, and a blob that names another is refused. A fault
     in the file raises `InvalidArgument` with its line or record, before anything is written.
+
+    In a file of mem0 or Engrava, each owner gets a namespace, which stands for `{owner}` if
+    `namespace` has that. Only with `together` do several owners share one.
     """
     path = Path(path)
     asked = None if namespace is None else check_namespace(namespace)
-    survey = _Survey(db.describe().dimensions)
+    foreign, store = reader_of(path), db.describe()
+    if together and not foreign:
+        raise InvalidArgument("is only for the files of mem0 and Engrava", field="together")
+    survey = _Survey(store.dimensions)
+    move = Move(asked, together, store.embedder, store.dimensions)
+    read = (lambda file: foreign(file, move)) if foreign else _own_reader(path, asked)
     # The checked batches wait on disk: nothing is parsed twice, and the file may change meanwhile.
     with tempfile.TemporaryFile() as spool:
-        for batch in batched(_checked(path, asked, survey, progress)):
+        for batch in batched(_checked(path, read, survey, progress)):
             packed = msgspec.msgpack.encode(batch)
             spool.write(len(packed).to_bytes(_LENGTH_BYTES) + packed)
         report, done = ImportReport(namespaces=sorted(survey.namespaces)), 0
+        report.left_out = list(move.left_out.values())
         for batch in _spooled(spool):
             survey.give_lasting_ids(batch)
             try:
                 _write(db, batch, report)
+                if foreign:
+                    _catch_up(db, batch, report)
             except Error as error:
                 error.cause += f". The import stopped after {done:,} entries, and can be run again"
                 raise
@@ -75,6 +95,11 @@ def import_file(
                 _write(db, batch, again)
             report.conflicts = again.conflicts
     return report
+
+
+def _own_reader(path: Path, namespace: str | None) -> _Read:
+    read = format_of(path).read
+    return lambda file: read(file, namespace)
 
 
 def _spooled(spool: IO[bytes]) -> Iterator[Batch]:
@@ -119,13 +144,12 @@ class _Survey:
 
 
 def _checked(
-    path: Path, namespace: str | None, survey: _Survey, progress: Progress | None
+    path: Path, read: _Read, survey: _Survey, progress: Progress | None
 ) -> Iterator[tuple[str | None, Transfer]]:
-    read = format_of(path).read
     with path.open("rb") as file:
         size_bytes = os.fstat(file.fileno()).st_size
         try:
-            for entry in read(file, namespace):
+            for entry in read(file):
                 if progress and size_bytes and survey.entries % EVERY_ENTRIES == 0:
                     progress("checking", file.tell(), size_bytes)
                 survey.take(entry)
@@ -141,6 +165,15 @@ def _write(db: Client, batch: Batch, report: ImportReport) -> None:
         counts = db._backend.call(Import(namespace, transfers))
         for name, count in msgspec.structs.asdict(counts).items():
             setattr(report, name, getattr(report, name) + count)
+
+
+def _catch_up(db: Client, batch: Batch, report: ImportReport) -> None:
+    for links in list(supersessions(db, batch)):
+        counts = db._backend.call(Import(batch.namespace or "", links))
+        report.added += counts.added
+        report.conflicts += counts.conflicts
+        report.protected += counts.protected
+        report.updated += not (counts.conflicts or counts.protected)
 
 
 def _place(db: Client, batch: Batch, report: ImportReport) -> dict[str, list[Transfer]]:
