@@ -1,7 +1,7 @@
 """The ASGI application under /api. Whatever takes time runs on a thread, as a gRPC call does."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from grainmesh_router.gateway.threads import Threads
 from functools import partial
 from typing import Any, NoReturn
 
@@ -32,7 +32,7 @@ class Gateway(BaseRoute):
 
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._threads = ThreadPoolExecutor(server.max_threads, "grainmesh-http")
+        self._threads = Threads(server.max_threads)
         self._bodies = Bodies()
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
@@ -62,7 +62,7 @@ class Gateway(BaseRoute):
     ) -> bytes | None:
         """None if it has sent the answer itself."""
         namespaced = exchange.raw_namespace is not None
-        on_thread = partial(exchange.loop.run_in_executor, self._threads)
+        on_thread = self._threads.run
         if not namespaced and name in ("status", "openapi.json"):
             _require("GET", verb)
             if name == "status":

@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Generator, Iterator
-from concurrent.futures import Executor
 from contextlib import closing, suppress
 from typing import Any
 
@@ -15,6 +14,7 @@ from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_router.gateway import problems, replies
 from grainmesh_router.gateway.exchange import Exchange, parse
 from grainmesh_router.gateway.replies import Asked
+from grainmesh_router.gateway.threads import Threads
 
 HEARTBEAT_S = 15.0  # proxies hang up on a stream that is silent for long
 
@@ -56,14 +56,15 @@ class Feed:
     def __init__(self, exchange: Exchange, pages: Generator[bytes]) -> None:
         self._exchange = exchange
         self._pages = pages
+        self._loop = asyncio.get_running_loop()
         self._ready: asyncio.Queue[bytes | Error | None] = asyncio.Queue()
         self._sent = threading.Semaphore(0)
 
-    async def send(self, threads: Executor, receive: Receive) -> None:
+    async def send(self, threads: Threads, receive: Receive) -> None:
         """Raises if the call is refused before its first page."""
         exchange, listening = self._exchange, asyncio.create_task(self._await_hang_up(receive))
         try:
-            threads.submit(self._read)
+            threads.run(self._read)
             if isinstance(page := await self._ready.get(), Error):
                 raise page
             await exchange.start(200, _HEADERS)
@@ -94,7 +95,7 @@ class Feed:
     def _read(self) -> None:
         for page in self._outcomes():
             with suppress(RuntimeError):  # the loop has closed
-                self._exchange.loop.call_soon_threadsafe(self._ready.put_nowait, page)
+                self._loop.call_soon_threadsafe(self._ready.put_nowait, page)
 
     def _outcomes(self) -> Iterator[bytes | Error | None]:
         try:

@@ -1,6 +1,5 @@
 """One HTTP request, in the form in which a server takes a call from gRPC."""
 
-import asyncio
 import math
 import re
 import time
@@ -46,7 +45,6 @@ class Exchange:
         self.headers = {key.decode(): value.decode("latin-1") for key, value in scope["headers"]}
         self.started = time.monotonic()
         self.active = True
-        self.loop = asyncio.get_running_loop()
         self._details = b""
         self._timeout = self.headers.get("grainmesh-timeout")
         self.timeout_s: float | None = None

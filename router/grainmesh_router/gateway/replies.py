@@ -89,7 +89,7 @@ def _grain(stored: Any, asked: Asked) -> dict[str, Any]:
 
 
 def _hit(hit: Any, asked: Asked) -> dict[str, Any]:
-    return document_of(hit, asked._replace(namespace=hit.namespace) if hit.namespace else asked)
+    return document_of(hit, Asked(hit.namespace, asked.with_blobs) if hit.namespace else asked)
 
 
 _OWN_FORMS: dict[str, Write] = {
