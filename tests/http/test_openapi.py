@@ -28,7 +28,13 @@ def guarded(tmp_path):
 def test_schemathesis_finds_no_fault(guarded, tmp_path):
     """GRAINMESH_FUZZ has options for a longer run, such as `--max-examples 50`."""
     options = os.environ.get("GRAINMESH_FUZZ", "--phases fuzzing --max-examples 3").split()
-    command = [sys.executable, "-m", "schemathesis.cli", "--config-file", HERE / "schemathesis.toml"]
+    command = [
+        sys.executable,
+        "-m",
+        "schemathesis.cli",
+        "--config-file",
+        HERE / "schemathesis.toml",
+    ]
     command += ["run", f"{guarded.url}/api/openapi.json", "-H", f"Authorization: Bearer {TOKEN}"]
     command += ["--seed", "1", "--report-har-path", "run.har", "--no-color", *options]
     paths = os.pathsep.join([str(HERE.parents[1]), *filter(None, sys.path)])

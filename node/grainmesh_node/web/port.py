@@ -18,6 +18,7 @@ DEFAULT_PORT = 7411
 
 _POLL_S = 0.1
 _DRAIN_S = 2
+_KEEP_ALIVE_S = 75  # longer than a load balancer keeps a connection, or it would meet closed ones
 
 
 def listen(address: Address, option: str = "--http-port") -> socket.socket:
@@ -54,8 +55,6 @@ class HttpPort:
         allowed_hosts: Sequence[str] = (),
         tls: TlsFolder | None = None,
     ) -> None:
-        # Connections inherit this. Without it, a reply's body waits 40 ms behind its head.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._listener = listener
         self._routes = routes
         self._allowed_hosts = allowed_hosts
@@ -88,7 +87,7 @@ class HttpPort:
         config = uvicorn.Config(
             Guard(Starlette(routes=self._routes()), self._allowed_hosts, tls),
             ssl_context_factory=(lambda *_: tls.ssl_context()) if tls else None,
-            loop="asyncio",
+            loop="uvloop",
             http=BoundedProtocol,
             ws="none",
             lifespan="off",
@@ -96,6 +95,7 @@ class HttpPort:
             access_log=False,  # a path or a query can hold content
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_S,
             timeout_graceful_shutdown=_DRAIN_S,
         )
         return uvicorn.Server(config)

@@ -1,7 +1,6 @@
 """The ASGI application under /api. Whatever takes time runs on a thread, as a gRPC call does."""
 
 from collections.abc import Callable, Iterator
-from grainmesh_router.gateway.threads import Threads
 from functools import partial
 from typing import Any, NoReturn
 
@@ -21,6 +20,7 @@ from grainmesh_router.gateway.bodies import Bodies
 from grainmesh_router.gateway.exchange import Exchange, unescape
 from grainmesh_router.gateway.operations import OPERATIONS, Operation
 from grainmesh_router.gateway.replies import Asked
+from grainmesh_router.gateway.threads import Threads
 
 _PREFIX = b"/api/"
 _JSON = (b"content-type", b"application/json")
