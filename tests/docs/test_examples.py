@@ -25,6 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         "docs/fleet.md",
         "docs/primitives.md",
         "docs/governance.md",
+        "docs/langgraph.md",
     ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):

@@ -86,7 +86,9 @@ def test_it_ranks_as_the_in_memory_store_does(shared, space):
     for step in range(50):
         notes = [f"note {step} {number}" for number in range(chance.randrange(4))]
         value = chance.value() | {"title": f"title {step}", "notes": notes}
-        op = PutOp(chance.path()[:1], chance.choice("abcd"), value, chance.choice([None, ["title"]]))
+        op = PutOp(
+            chance.path()[:1], chance.choice("abcd"), value, chance.choice([None, ["title"]])
+        )
         ours.batch([op])
         held[op[:2]] = op
         theirs = InMemoryStore(index=index)

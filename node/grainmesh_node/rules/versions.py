@@ -16,10 +16,12 @@ from grainmesh_node.state import timers
 from grainmesh_node.state.transaction import Transaction
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.namespace import FORGOTTEN
-from grainmesh_node.storage.records import Lease, Seal, Vectors
+from grainmesh_node.storage.records import NO_EMBEDDER, Lease, Seal, Vectors
 from grainmesh_node.storage.usage import FAILURE_COUNT, SUCCESS_COUNT
+from grainmesh_node.text.forms import embedding_text
 
 BASIS = fields.KEY["processing_basis"]
+_CONTEXT = fields.KEY["context"]
 
 
 def store(
@@ -43,6 +45,8 @@ def store(
             return address
     basis = fields.as_address(payload[BASIS]) if BASIS in payload else None
     txn.insert(address, blob, payload, draft.vector, basis, seal, known_from)
+    if payload.get(_CONTEXT) == {} and not draft.vector:
+        _spare_the_embedder(txn, address, blob[2], payload)
     if basis:
         txn.state.has_bases = True
     if MARK in payload and (mark := primitive_of(blob[2], payload)) and mark not in txn.state.marks:
@@ -56,6 +60,12 @@ def store(
     if blob[2] == fields.GOAL or blob[2] == fields.CONSENT:
         _enter(txn, links.require(txn, address))
     return address
+
+
+def _spare_the_embedder(txn: Transaction, address: bytes, code: int, payload: Payload) -> None:
+    """Logging later that a checkpoint has no text would double the syncs of its write."""
+    if txn.model and txn.model.source != NO_EMBEDDER and not embedding_text(code, payload):
+        txn.put_vectors(txn.seq_of(address), Vectors(txn.model.id, [], given=False))
 
 
 def record(txn: Transaction, type_name: str, given: Mapping[str, Any], seal: Seal) -> bytes:

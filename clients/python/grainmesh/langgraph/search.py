@@ -75,7 +75,9 @@ class Search:
             where = {"entity_id": {"in": missing}} | items.WITH_VALUE
             found = self._space.db.scan(where=where, namespace=self._space.name)
             grains |= {_key(grain): grain for grain in found}
-        ranked = ((key, items.item_of(grains[key], s)) for key, s in scores.items() if key in grains)
+        ranked = (
+            (key, items.item_of(grains[key], s)) for key, s in scores.items() if key in grains
+        )
         return {key: item for key, item in ranked if self._test(item.value)}
 
 
