@@ -187,6 +187,21 @@ def test_the_sampler_decides_once_for_a_whole_trace(tmp_path, install, sampler, 
     )
 
 
+def test_a_server_is_told_of_a_trace_that_the_application_left_out(tmp_path, install, caplog):
+    caplog.set_level("DEBUG", "grainmesh_node.telemetry")
+    with (
+        install(sampler=sampling.ParentBased(sampling.ALWAYS_OFF)) as application,
+        standalone.serve(tmp_path, port=0, embedder="none") as address,
+        grainmesh.connect(address) as db,
+    ):
+        with application.span("agent") as agent:
+            db.count()
+        db.count()
+    ids = [getattr(record, "trace_id", None) for record in caplog.records]
+    assert ids == [f"{agent.get_span_context().trace_id:032x}", None]
+    assert application.spans() == []
+
+
 def test_any_grpc_client_can_give_a_trace_and_a_malformed_one_is_ignored(tmp_path, application):
     good = f"00-{'a' * 32}-{'b' * 16}-01"
     bad = ["", "x", good[:-1], good.upper(), good.replace("a", "0"), good + "0" * 4000]

@@ -34,8 +34,7 @@ def prepare(*, embedded: bool = False) -> None:
     """Exports as the variables say. Once the application has a tracer provider, spans go there."""
     if embedded and not instruments.collected:  # a server or a producer has the metrics otherwise
         exporters.export_metrics(_ROLE)
-    if API in sys.modules:
-        _follow_provider()
+    _follow_provider()
     if traces.tracer is None and _provider is None:
         traces.tracer = exporters.tracer(_ROLE)
 
@@ -43,7 +42,7 @@ def prepare(*, embedded: bool = False) -> None:
 def _follow_provider() -> None:
     """`get_tracer_provider` reads the environment, which would add a tenth to a get."""
     global _provider
-    provider: Any = getattr(sys.modules[API], "_TRACER_PROVIDER", None)
+    provider: Any = getattr(sys.modules.get(API), "_TRACER_PROVIDER", None)
     if provider is not _provider:
         from grainmesh_api.telemetry.tracer import Tracer
 
@@ -52,13 +51,12 @@ def _follow_provider() -> None:
 
 def _begin(name: str) -> Spans | None:
     _follow_provider()
-    if (tracer := traces.tracer) and tracer.may_sample(parent := tracer.of_application()):
-        return Spans([parent], f"grainmesh {name}", _attributes(name), "CLIENT")
-    return None
-
-
-def _attributes(name: str) -> traces.Attributes:
-    return {"db.system.name": "grainmesh", "db.operation.name": name}
+    if not ((tracer := traces.tracer) and (parent := tracer.draw())):
+        return None
+    if parent is not traces.ROOT and not tracer.may_sample(parent):
+        return Spans([parent])
+    attributes = {"db.system.name": "grainmesh", "db.operation.name": name}
+    return Spans([parent], f"grainmesh {name}", attributes, "CLIENT")
 
 
 class _Observed:

@@ -50,10 +50,11 @@ class _Otlp(logging.Handler):
 
         from grainmesh_api.telemetry import tracer, traces
 
+        parent = traces.current() if hasattr(record, "trace_id") else None
         stack = {"exception.stacktrace": record.exc_text} if record.exc_text else {}
         self._sink.emit(
             timestamp=int(record.created * 1e9),
-            context=tracer.context_of(traces.current() or traces.ROOT),
+            context=tracer.context_of(parent or traces.ROOT),
             severity_text=record.levelname,
             severity_number=SeverityNumber[_SEVERITIES.get(record.levelname, "ERROR")],
             body=record.getMessage(),

@@ -13,7 +13,7 @@ from grainmesh_api import channel, merging, status
 from grainmesh_api.errors import Error
 from grainmesh_api.telemetry import exporters, propagation, traces
 from grainmesh_api.telemetry.counting import count
-from grainmesh_api.telemetry.traces import ROOT, Parent, Spans
+from grainmesh_api.telemetry.traces import DECLINED, ROOT, Parent, Spans
 
 logger = logging.getLogger(__name__)
 
@@ -77,11 +77,11 @@ def unary(method: str, handle: Unary) -> Unary:
     def observed(request: bytes, context: Context) -> bytes:
         started = perf_counter()
         parents = propagation.incoming(method, request, context.invocation_metadata())
-        spans = _spans(method, parents)
+        spans = None if parents[0] is DECLINED else _spans(method, parents)
         if spans:
             spans.__enter__()
         else:
-            traces.unsampled.set(traces.fresh() if parents[0] is ROOT else parents[0])
+            traces.unsampled.set(None if parents[0] is ROOT else parents[0])
         _call.error, _call.awaits_parts = None, method == "Merge"
         _in_progress.add(context)
         try:
@@ -105,7 +105,6 @@ def streaming(method: str, handle: Streaming) -> Streaming:
     def observed(request: bytes, context: Context) -> Iterator[bytes]:
         started = perf_counter()
         spans = _spans(method, propagation.incoming(method, request, context.invocation_metadata()))
-        traces.unsampled.set(traces.fresh())
         _call.error = None
         _in_progress.add(context)
         try:

@@ -10,10 +10,11 @@ from google.protobuf.message import DecodeError
 
 from grainmesh_api import limits
 from grainmesh_api.telemetry import traces
-from grainmesh_api.telemetry.traces import EVERY_CALL, ROOT, Parent
+from grainmesh_api.telemetry.traces import DECLINED, EVERY_CALL, ROOT, Parent
 from grainmesh_api.v1 import service_pb2 as pb
 
 _HEADER = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_DECLINING = (("traceparent", DECLINED.header),)
 _MAX_STATE_CHARS = 512
 
 Metadata = tuple[tuple[str, str], ...] | None
@@ -23,10 +24,8 @@ def outgoing(method: str, request: bytes, metadata: Metadata) -> tuple[bytes, Me
     """The request and its metadata, with the current traces."""
     parents = traces.sampled.get()
     first = parents[0] if parents else traces.unsampled.get()
-    if first is ROOT:
-        first = traces.tracer.dropped() if traces.tracer else None
     if first is None:
-        return request, metadata
+        return request, (metadata or ()) + _DECLINING if traces.tracer else metadata
     if parents and method == "Merge":
         # Protobuf reads two messages in a row as one, in which the later entry of a map wins.
         each = {p.position: p.header for p in parents if p.position != EVERY_CALL}
@@ -43,6 +42,8 @@ def incoming(method: str, request: bytes, metadata: Iterable[Any]) -> list[Paren
             header = value
         elif key == "tracestate" and len(value) <= _MAX_STATE_CHARS:
             state = value
+    if header == DECLINED.header:
+        return [DECLINED]
     if not (header and _HEADER.fullmatch(header)):
         return [ROOT]
     parent = Parent(header, state if state.isascii() and state.isprintable() else "")

@@ -70,7 +70,7 @@ def clean(record: logging.LogRecord) -> bool:
         record.args = tuple(words_of(x) if isinstance(x, BaseException) else x for x in record.args)
     if record.exc_info and (error := record.exc_info[1]):
         record.exc_info, record.exc_text = None, traceback_of(error)
-    if (parent := traces.current()) and parent.header:
+    if (parent := traces.current()) and parent.header not in ("", traces.DECLINED.header):
         _, record.trace_id, record.span_id, _ = parent.header.split("-")
     return True
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from opentelemetry import trace
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace import sampling
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
@@ -66,19 +66,11 @@ class Tracer:
             return True
         return not self._follows_parents and int(parent.header[19:35], 16) < self._bound
 
-    def dropped(self) -> Parent:
-        """A new trace that lost the draw."""
-        low = max(_random.getrandbits(64), min(self._bound, _ALL_IDS - 1))
-        high = _random.getrandbits(64) | 1
-        return Parent(f"00-{high:016x}{low:016x}-{high:016x}-00")
-
-    @staticmethod
-    def of_application() -> Parent:
-        span = trace.get_current_span()
-        if span is trace.INVALID_SPAN:
-            return ROOT
-        context = span.get_span_context()
-        return _parent_of(context, ROOT) if context.is_valid else ROOT
+    def draw(self) -> Parent | None:
+        """The application's span. Without one, the root if a new trace wins the draw."""
+        if get_current() and (context := trace.get_current_span().get_span_context()).is_valid:
+            return _parent_of(context, ROOT)
+        return ROOT if _random.random() < self._rate else None
 
     def start(
         self,

@@ -7,7 +7,7 @@ every trace is whole, and those spans link to each other. Work for no sampled ca
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import Context, ContextVar
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
 
 from grainmesh_api.errors import Error
@@ -39,6 +39,9 @@ class Parent(NamedTuple):
 ROOT = Parent("")
 """The parent of a call that came with no trace."""
 
+DECLINED = Parent(f"00-{'f' * 32}-{'f' * 16}-00")
+"""Stands for every new trace that is not sampled, since making up ids for them would be slow."""
+
 sampled: ContextVar[tuple[Parent, ...]] = ContextVar("sampled", default=())
 unsampled: ContextVar[Parent | None] = ContextVar("unsampled", default=None)
 """A trace that nobody records. It is passed on, so that the next hop does not decide anew."""
@@ -69,7 +72,7 @@ class Spans:
 
     def __enter__(self) -> Self:
         recorded = tuple([parent for parent in self.parents if parent.is_sampled])
-        other = self.parents[0] if self.parents and not recorded else fresh()
+        other = self.parents[0] if self.parents and not recorded else None
         self._tokens = sampled.set(recorded), unsampled.set(other)
         return self
 
@@ -116,16 +119,16 @@ def only(positions: Iterable[int]) -> AbstractContextManager[object]:
     return Spans(p._replace(position=numbers[p.position]) for p in parents if p.position in numbers)
 
 
-def of_calls(contexts: Sequence[Context]) -> Spans:
-    """For sending the calls that were made in those contexts, merged if they are several."""
-    if len(contexts) == 1 and tracer:
-        (own,) = contexts
-        other = own.get(unsampled)
-        return Spans(own.get(sampled) or [other or own.run(tracer.of_application)])
+def of_calls(calls: Sequence[Parent | None]) -> AbstractContextManager[object]:
+    """For sending the calls that have those parents, merged if they are several."""
+    if not (any(calls) or sampled.get() or unsampled.get()):
+        return NOTHING
+    if len(calls) == 1:
+        return Spans(filter(None, calls))
     return Spans(
-        parents[0]._replace(position=position)
-        for position, context in enumerate(contexts)
-        if (parents := context.get(sampled))
+        parent._replace(position=position)
+        for position, parent in enumerate(calls)
+        if parent and parent.is_sampled
     )
 
 
@@ -134,11 +137,6 @@ def headers_at(position: int) -> str:
     if not (parents := sampled.get()):
         return ""
     return " ".join(p.header for p in parents if p.position in (position, EVERY_CALL))
-
-
-def fresh() -> Parent | None:
-    """What an unsampled call with no trace passes on: a refusal, if this process samples."""
-    return ROOT if tracer else None
 
 
 def current() -> Parent | None:

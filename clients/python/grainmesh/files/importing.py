@@ -10,6 +10,7 @@ from typing import IO, BinaryIO
 
 import msgspec
 
+from grainmesh import telemetry
 from grainmesh.client import Client
 from grainmesh.files.batches import Batch, batched
 from grainmesh.files.catching_up import supersessions
@@ -162,14 +163,16 @@ def _write(db: Client, batch: Batch, report: ImportReport) -> None:
     placed = {batch.namespace: batch.transfers} if batch.namespace else _place(db, batch, report)
     for namespace, transfers in placed.items():
         # Not `import_transfers`, which would check each blob a second time.
-        counts = db._backend.call(Import(namespace, transfers))
+        counts = telemetry.call("import_file", db._backend.call, Import(namespace, transfers))
         for name, count in msgspec.structs.asdict(counts).items():
             setattr(report, name, getattr(report, name) + count)
 
 
 def _catch_up(db: Client, batch: Batch, report: ImportReport) -> None:
     for links in list(supersessions(db, batch)):
-        counts = db._backend.call(Import(batch.namespace or "", links))
+        counts = telemetry.call(
+            "import_file", db._backend.call, Import(batch.namespace or "", links)
+        )
         report.added += counts.added
         report.conflicts += counts.conflicts
         report.protected += counts.protected

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from grainmesh.remote import wire
@@ -102,18 +101,20 @@ class Exchange:
         "_spare_copies",
         "_started",
         "_telling",
-        "context",
         "lane",
         "method",
         "read",
         "request",
+        "trace",
     )
 
     def __init__(self, peer: Peer, call: Call[Any]) -> None:
         peer.check_open()
         self.method, request, self.read = wire.encode(call)
         self.request = request.SerializeToString()
-        self.context = copy_context()  # another thread or task may send it
+        self.trace = (
+            traces.current() if traces.tracer else None
+        )  # another thread or task may send it
         self._peer = peer
         self._started = time.monotonic()
         self._backoff_s = 0.02
@@ -175,7 +176,7 @@ def traces_of(group: Sequence[Exchange]) -> AbstractContextManager[object]:
     """Whoever sends a group does so in the traces of all of its calls, and no other."""
     if traces.tracer is None:
         return traces.NOTHING
-    return traces.of_calls([exchange.context for exchange in group])
+    return traces.of_calls([exchange.trace for exchange in group])
 
 
 def outcomes_of(
