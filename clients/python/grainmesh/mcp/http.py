@@ -29,11 +29,27 @@ _ADMITTED_S = 5.0
 _MAX_ADMITTED = 4096
 
 
+class Stateless:
+    def __init__(self, server: Server[Any]) -> None:
+        self._server = server
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # No state outlasts a request, so the manager need not either.
+        manager = StreamableHTTPSessionManager(
+            self._server,
+            json_response=True,
+            stateless=True,
+            max_request_body_size=limits.MAX_MESSAGE_BYTES,
+        )
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)
+
+
 class Endpoint:
     """Turns strangers away before it reads their request. The store still checks every call."""
 
     def __init__(self, server: Server[Any], store: Store, needs_tokens: bool) -> None:
-        self._server, self._store, self._needs_tokens = server, store, needs_tokens
+        self._app, self._store, self._needs_tokens = Stateless(server), store, needs_tokens
         self._admitted: dict[str, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -46,15 +62,7 @@ class Endpoint:
             refusal.raw_headers += problems.headers_of(error)
             await refusal(scope, receive, send)
             return
-        # No state outlasts a request, so neither need the manager.
-        manager = StreamableHTTPSessionManager(
-            self._server,
-            json_response=True,
-            stateless=True,
-            max_request_body_size=limits.MAX_MESSAGE_BYTES,
-        )
-        async with manager.run():
-            await manager.handle_request(scope, receive, send)
+        await self._app(scope, receive, send)
 
     def _admit(self, secret: str) -> None:
         if self._store.call(GetOwnToken(), secret) is None and self._needs_tokens:

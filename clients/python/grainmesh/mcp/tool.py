@@ -46,10 +46,11 @@ class _Argument(NamedTuple):
     schema: dict[str, Any]
     required: bool
 
-    def read(self, given: Any) -> Any:
+    def read(self, given: Any, others: Mapping[str, "_Argument"]) -> Any:
         choices = self.schema.get("enum")
         if choices and given not in choices:
-            hint = suggest(str(given), choices)
+            homes = [name for name, one in others.items() if given in one.schema.get("enum", ())]
+            hint = f", which goes in {homes[0]}" if homes else suggest(str(given), choices)
             raise InvalidArgument(f"must be one of {', '.join(choices)}, not {given!r:.80}{hint}")
         try:
             return msgspec.convert(from_json(given), self.hint)
@@ -76,7 +77,7 @@ class _Operation:
                 cause = f"is not an argument of {self.usage}{hint}"
                 raise InvalidArgument(cause, field=name[:80])
             try:
-                checked[name] = self.arguments[name].read(value)
+                checked[name] = self.arguments[name].read(value, self.arguments)
             except InvalidArgument as error:
                 raise error.within(name) from None
         for name, argument in self.arguments.items():
