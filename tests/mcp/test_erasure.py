@@ -2,6 +2,7 @@
 
 import pytest
 
+from grainmesh_api.schema import TYPES
 from tests.support.grains import ONE_OF_EACH, belief
 from tests.support.mcp import http_server, model_of, over_http
 
@@ -58,6 +59,9 @@ def test_every_route_is_refused_and_is_open_with_the_switch(careful, http, ns):
         *(("ballots", {"op": "vote", "ballot": b, "agree": True, "voter": "ann"}) for b in ballots),
     ]:
         assert careful.refusal(tool, **arguments)["reason"] == "ERR_ERASURE_OFF", arguments
+    for name in ("invalidation_policy", TYPES["belief"].fields["invalidation_policy"].key):
+        disguised = careful.refusal("supersede", hash=plain, changes={"extra": {name: CASCADE}})
+        assert name in disguised["error"]
     assert careful.found(k=100) == before
     assert "forget" not in careful.tools()
 

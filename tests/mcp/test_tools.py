@@ -189,7 +189,7 @@ def test_errors_say_how_to_correct_the_call(model):
         ("remember", {"type": "event", "fields": {"contnt": "x"}}, 'did you mean "content"'),
         ("remember", {"type": "event", "fields": '{"content": "x"}'}, "fields: Expected `object"),
         ("remember", {"primitive": "entity", "fields": {"name": "x", "aliases": 1}}, "aliases"),
-        ("supersede", {"hash": model.fact(), "changes": {"choice": "x"}}, "It has subject, rel"),
+        ("supersede", {"hash": model.fact(), "changes": {"choice": "x"}}, "belief. It has subj"),
         ("recall", {"k": "3"}, "k: Expected `int`"),
         ("recall", {"k": 0}, ">= 1"),
         ("recall", {"namespace": ""}, "namespace"),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -94,8 +95,8 @@ def build(store: Store, policy: Policy) -> Server[Any]:
         def send(call: Call[Any]) -> Any:
             return store.call(call, secret)
 
-        job = (_answer, tools[params.name], params.arguments or {}, send, policy)
-        text, failed = await asyncio.wrap_future(threads.submit(copy_context().run, *job))
+        job = partial(_answer, tools[params.name], params.arguments or {}, send, policy)
+        text, failed = await asyncio.wrap_future(threads.submit(copy_context().run, job))
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
     return Server(

@@ -17,9 +17,9 @@ def start(server: Server[Any]) -> Future[None]:
     claimed, ended = threading.Event(), Future[None]()
 
     async def serve() -> None:
-        async with stdio_server() as streams:
+        async with stdio_server() as (incoming, outgoing):
             claimed.set()
-            await server.run(*streams, server.create_initialization_options())
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     def run() -> None:
         try:

@@ -34,7 +34,10 @@ def declared(kind: GrainType, fields: Map, also: Collection[str] = ()) -> Map:
     for name in fields:
         if name not in kind.accepted and name not in also and name != _EXTRA:
             usual = [*dict.fromkeys([*also, *map(kind.names.__getitem__, kind.text_keys)])][:20]
-            hint = suggest(name, [*also, *kind.accepted])
+            # A name of quite another length is no slip of the pen, and the hint would mislead.
+            hint = suggest(
+                name, (n for n in (*also, *kind.accepted) if abs(len(n) - len(name)) < 3)
+            )
             cause = f"is not a field of this {kind.name}{hint}. It has {', '.join(usual)} and "
             cause += f'others; put a field of your own within "{_EXTRA}"'
             raise InvalidArgument(cause, field=name[:80])

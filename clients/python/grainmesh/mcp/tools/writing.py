@@ -95,7 +95,9 @@ def _remember(
 def changes_to(namespace: str, hash: str, changes: Map, primitive: str | None = None) -> Steps[Map]:
     old = yield from operations.get(hash, namespace=namespace)
     kind = TYPES[HOMES[primitive_named(primitive)]] if primitive else type_of(old.blob[2])
-    return declared(kind, changes, [name for name in old.fields if name not in kind.accepted])
+    return declared(
+        kind, changes, [name for name in old.fields if name != "type" and name not in kind.accepted]
+    )
 
 
 def _supersede(
