@@ -72,6 +72,7 @@ def test_an_old_name_is_an_unknown_grain_type(web, ns, old):
         ("batch-add", {"grains": [item("event", content="a"), item("goal")]}, "grains[1].descr"),
         ("batch-add", {"grains": [{"fields": belief()}]}, "grains[0].grain_type: is required"),
         ("batch-add", {"grains": [{}] * 10_001}, "10,000"),
+        ("batch-add", b"[" + b"[]," * 2_500_000, "5 million"),
         ("batch-add", {}, "grains: is required"),
         ("recall", {"wher": {}}, 'wher: is not a key of this call (did you mean "where"?)'),
         ("recall", {"namespace": "other"}, "namespace: is not a key"),

@@ -17,6 +17,7 @@ from grainmesh_router.gateway.problems import MEDIA_TYPE, Headers
 DEFAULT_TIMEOUT_S = 30.0
 MIN_TIMEOUT_S, MAX_TIMEOUT_S = 0.001, 86_400
 
+_MAX_VALUES = 5_000_000  # above the numbers in a full batch of vectors
 _STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
 _NOT_KEPT = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
@@ -79,6 +80,11 @@ class Exchange:
         if media_type != "application/json" or encoding != "identity":
             cause = "send the body uncompressed, with the header Content-Type: application/json"
             raise InvalidArgument(cause, reason=MEDIA_TYPE)
+        # Parsed, each takes tens of bytes, so they are counted first.
+        if len(body) > _MAX_VALUES and sum(map(body.count, b",[{")) > _MAX_VALUES:
+            raise limits.exceeded(
+                "has more than the limit of 5 million commas and brackets", "body"
+            )
         try:
             return parse(body.decode().removeprefix("\ufeff"))
         except UnicodeDecodeError as error:

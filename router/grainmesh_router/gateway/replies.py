@@ -33,7 +33,7 @@ def is_explanation(field: Any) -> bool:
 
 
 def document_of(message: Any, asked: Asked) -> dict[str, Any]:
-    document = {}
+    document: dict[str, Any] = {}
     for name, has_presence, write in _plan(message.DESCRIPTOR):
         if has_presence and not message.HasField(name):
             document[name] = None

@@ -122,7 +122,7 @@ class Reader:
     def fill(self, message: Any, given: Any) -> None:
         """A null counts as left out."""
         check_keys(given, self.keys, self.required)
-        selected = {}
+        selected: dict[str, Any] = {}
         for name, value in given.items():
             if value is None:
                 continue
@@ -139,7 +139,8 @@ class Reader:
             except ValueError:  # protobuf's, for the width of an integer
                 raise InvalidArgument("is out of range", reason="ERR_RANGE", field=name) from None
         if selected:
-            selection = selection_of(**{"type": None, "where": None} | selected)
+            kind, where = selected.pop("type", None), selected.pop("where", None)
+            selection = selection_of(kind, where, **selected)
             messages.write_selection(message.selection, selection)
 
 
