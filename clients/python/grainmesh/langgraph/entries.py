@@ -164,11 +164,11 @@ def latest(space: Space, thread: str, ns: str) -> Saved | None:
     line = calls.Selection(None, Condition("entity_id", "eq", _terms_of(thread, ns)[1]))
     hits = space.call(calls.Recall(space.name, "", line, 2, "hybrid", None))
     newest = list(among(hit.grain for hit in hits))
-    if len(newest) == len(hits) == 2 and newest[0].time_ms > newest[1].time_ms:
-        if (label := newest[0].label).kind == "checkpoint":
-            return Saved(label.place, newest[:1], [])
-    elif not hits:
+    if not hits:
         return None
+    alone = len({entry.time_ms for entry in newest}) == len(hits)
+    if alone and (label := newest[0].label).kind == "checkpoint":
+        return Saved(label.place, newest[:1], [])
     found = by_place(scan(space, of_line(thread, ns), 8))
     return next((saved for saved in found if saved.checkpoints), None)
 

@@ -101,5 +101,5 @@ def item_of(grain: Grain, score: float | None = None) -> SearchItem:
     item = grain.fields[ITEM]
     if type(item) is bytes:
         item = msgspec.msgpack.decode(item)
-    stored = datetime.fromtimestamp(grain.stored_at / 1000, UTC)
+    stored = datetime.fromtimestamp(grain.fields["created_at"] / 1000, UTC)
     return SearchItem(tuple(item["namespace"]), item["key"], item["value"], stored, stored, score)

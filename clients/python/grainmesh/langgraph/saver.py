@@ -161,7 +161,7 @@ class GrainmeshSaver(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         where: dict[str, Any] = dict(entries.ANY_ENTRY)
-        only, below = config and get_checkpoint_id(config), before and get_checkpoint_id(before)
+        only, below = (get_checkpoint_id(given) if given else None for given in (config, before))
         if config and config["configurable"].get("checkpoint_ns") is not None:
             where = entries.of_line(*_line_of(config))
         elif config:

@@ -173,7 +173,8 @@ class GrainmeshStore(BaseStore):
         return {"query": start, "mode": "vector" if self._has_model else "keyword"}
 
     def _list_namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
-        conditions, prefix = op.match_conditions or (), ()
+        conditions = op.match_conditions or ()
+        prefix: tuple[str, ...] = ()
         for condition in conditions:
             if check_choice(condition.match_type, NamespaceMatchType, "match_type") == "prefix":
                 prefix = tuple(takewhile("*".__ne__, condition.path))
