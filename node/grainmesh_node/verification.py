@@ -150,7 +150,7 @@ def digest(snapshot: Snapshot) -> str:
 
 def _check_grains(reader: NamespaceReader) -> Iterator[str]:
     counts: dict[bool, Counter[int]] = {True: Counter(), False: Counter()}
-    index_keys = 0
+    state, index_keys = reader.load_state(), 0
     for seq, record in reader.records():
         current = record.superseded_by is None
         counts[current][record.blob[2]] += 1
@@ -161,12 +161,13 @@ def _check_grains(reader: NamespaceReader) -> Iterator[str]:
         if reader.seq_of(address) != seq:
             yield f"grain {address.hex()} cannot be found by its address"
         stem = reader.prefix + (indexes.CURRENT if current else indexes.SUPERSEDED)
-        wanted = set(indexes.index_keys(stem, seq, record.blob, payload_of(record.blob)))
+        payload = payload_of(record.blob)
+        wanted = set(indexes.index_keys(stem, seq, record.blob, payload, state.has_end_terms))
         index_keys += len(wanted)
         if any(reader.get(key) is None for key in wanted):
             yield f"grain {address.hex()} is missing from a structural index"
 
-    state, items = reader.load_state(), reader.snapshot.items
+    items = reader.snapshot.items
     if (counts[True], counts[False]) != (state.current, state.superseded):
         yield "its counts do not match its grains"
     if (extra := sum(1 for _ in items(reader.prefix + keys.INDEX)) - index_keys) > 0:

@@ -60,7 +60,7 @@ def test_every_field_survives_the_blob_and_the_typed_message(type_name, data):
 def use_as_a_node_would(blob):
     """Once a blob is accepted, nothing but a refusal may come of it."""
     payload = codec.payload_of(blob)
-    indexes.index_keys(b"", 1, blob, payload)
+    indexes.index_keys(b"", 1, blob, payload, True)
     analysis.terms(forms.keyword_text(blob[2], payload))
     for kind in (kind for kind in TYPES.values() if kind.code == blob[2]):
         typed.write_grain(grain_pb2.Grain(), kind, codec.fields_of(blob))

@@ -9,11 +9,14 @@ from grainmesh_api.v1 import graph_pb2
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.v1.graph_pb2_grpc import GraphServiceStub
 from grainmesh_node.graph import conflicts, paths, walks
+from grainmesh_node.state.transaction import Transaction
+from grainmesh_node.storage import indexes
 from grainmesh_node.storage.database import Snapshot
 from grainmesh_router.standalone import serve
 from tests.support import files
 from tests.support.grains import belief, item
 from tests.support.graphs import said, tell
+from tests.support.nodes import opened
 
 
 def test_plain_stubs_get_the_defaults(tmp_path):
@@ -32,14 +35,61 @@ def test_plain_stubs_get_the_defaults(tmp_path):
                 assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
 
 
-def test_a_walk_reads_as_much_beside_any_hub_and_in_any_namespace(clocked, monkeypatch):
+@pytest.fixture
+def reads(monkeypatch):
     reads = []
     for name in ("get", "suffixes"):
         read = getattr(Snapshot, name)
         monkeypatch.setattr(
             Snapshot, name, lambda *given, read=read: reads.append(1) or read(*given)
         )
+    return reads
 
+
+def test_a_hub_costs_nothing_for_its_other_relations_and_its_events(clocked, reads):
+    def cost(size):
+        ns = {"namespace": f"{size} rounds"}
+        tell(clocked, ns, "hub knows ann", "bob knows hub")
+        items = []
+        for n in range(size):
+            triples = [(f"fan{n}", "likes", "hub"), ("hub", "has", f"{n}"), (f"a{n}", "knows", "b")]
+            items += [item("belief", **belief(*triple)) for triple in triples]
+            items.append(item("event", subject="bob", content=f"{n}"))
+        clocked.add_batch(items, **ns)
+        reads.clear()
+        known = ["bob knows hub", "hub knows ann"]
+        assert said(clocked.graph.walk("hub", relations="knows", **ns).edges) == known
+        assert said(clocked.graph.walk("bob", depth=1, **ns).edges) == known[:1]
+        assert len(list(clocked.graph.triples("hub", "knows", **ns))) == 1
+        assert len(list(clocked.graph.triples(relation="knows", object="hub", **ns))) == 1
+        return len(reads)
+
+    assert cost(20) == cost(200)
+
+
+def test_a_namespace_from_before_end_terms_keeps_its_layout(tmp_path, monkeypatch):
+    insert, index_keys = Transaction.insert, indexes.index_keys
+
+    def as_before(txn, *given, **named):
+        insert(txn, *given, **named)
+        txn.state.has_end_terms = False
+
+    with opened(tmp_path) as (db, node):
+        with monkeypatch.context() as old:
+            old.setattr(Transaction, "insert", as_before)
+            old.setattr(indexes, "index_keys", lambda *given: index_keys(*given[:-1], False))
+            moved, _, _ = tell(db, {}, "ann in Oslo", "ann knows bob", "bob in Rome")
+        tell(db, {}, "cat knows ann")
+        db.supersede(moved, {"object": "Rome"})
+        assert said(db.graph.walk("ann", relations="in").edges) == ["ann in Rome", "bob in Rome"]
+        assert len(list(db.graph.triples(relation="knows", object="ann"))) == 1
+        assert db.count(where={"subject": "ann"}, include_superseded=True) == 3
+        db.forget_subject("ann")
+        assert db.count(include_superseded=True) == 1
+        assert not node.verify().problems
+
+
+def test_a_walk_reads_as_much_beside_any_hub_and_in_any_namespace(clocked, reads):
     def cost(size):
         ns = {"namespace": f"{size} fans"}
         tell(
@@ -75,7 +125,7 @@ def test_a_search_that_finds_nothing_new_gives_up(clocked, ns, monkeypatch):
         )
         clocked.wait(1)
     monkeypatch.setattr(walks, "MAX_READS", 3)
-    assert clocked.graph.walk("busy", **ns).cut == "work"
+    assert clocked.graph.walk("busy", through="about", where={"type": "belief"}, **ns).cut == "work"
 
 
 def test_conflicts_are_found_across_empty_pages_and_behind_repeats(clocked, ns, monkeypatch):

@@ -1,6 +1,6 @@
 """Beliefs as triples of subject, relation and object."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from grainmesh_api import graph
@@ -8,7 +8,7 @@ from grainmesh_api.calls import Page
 from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.messages import read_token
 from grainmesh_api.primitives import MARK
-from grainmesh_api.schema import COMMON, TYPES, Field
+from grainmesh_api.schema import COMMON, Field
 from grainmesh_node.graph.replies import weight
 from grainmesh_node.graph.view import View
 from grainmesh_node.query.conditions import identity
@@ -16,14 +16,20 @@ from grainmesh_node.query.listings import page_of
 from grainmesh_node.storage import indexes
 from grainmesh_node.storage.namespace import NamespaceReader
 
-BELIEF = TYPES["belief"].code
 SUBJECT, RELATION, OBJECT = (COMMON.fields[name] for name in ("subject", "relation", "object"))
-
-_INDEXES = {field.key: field.rule.index for field in (SUBJECT, RELATION, OBJECT)}
 
 
 def terms_of(field: Field, texts: Iterable[str]) -> list[bytes]:
-    return [indexes.value_term(_INDEXES[field.key], text) for text in texts]
+    return [indexes.value_term(field.rule.index, text) for text in texts]
+
+
+def needs_of(view: View, ends: list[list[bytes]], relations: Collection[str]) -> list[list[bytes]]:
+    """For `View.speakers`: the beliefs that have a term of each list, and one of any relations."""
+    if ends and view.has_end_terms:
+        among = relations or [None]
+        return [[indexes.end_term(term, r) for term in terms for r in among] for terms in ends]
+    by_relation = [terms_of(RELATION, relations)] if relations else []
+    return [*ends, *by_relation, [indexes.type_term(indexes.BELIEF)]]
 
 
 def is_triple(belief: Grain) -> bool:
@@ -43,11 +49,12 @@ def matching(
         wanted.append((SUBJECT, view.spellings(subject)))
     if said is not None:
         wanted.append((OBJECT, view.spellings(said) if type(said) is str else [said]))
-    if relation is not None:
-        wanted.append((RELATION, [relation]))
-    terms = [terms_of(field, values) for field, values in wanted if type(values[0]) is str]
+    ends = [terms_of(field, values) for field, values in wanted if type(values[0]) is str]
+    relations = [] if relation is None else [relation]
+    if relations:
+        wanted.append((RELATION, relations))
     tests = [(field.key, set(map(identity, values))) for field, values in wanted]
-    for position, belief in view.speakers([*terms, [indexes.type_term(BELIEF)]], after):
+    for position, belief in view.speakers(needs_of(view, ends, relations), after):
         if all(identity(shared_payload(belief).get(key)) in values for key, values in tests):
             yield position, belief
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.graph import DEFAULT_KINDS, Direction, Edge, EdgeKind, Node
-from grainmesh_node.graph.beliefs import BELIEF, OBJECT, RELATION, SUBJECT, is_triple, terms_of
+from grainmesh_node.graph.beliefs import OBJECT, SUBJECT, is_triple, needs_of, terms_of
 from grainmesh_node.graph.references import MEMBER, references, terms_naming
 from grainmesh_node.graph.view import View
 from grainmesh_node.storage import indexes
@@ -40,9 +40,6 @@ class Edges:
         self._out, self._in = direction != "in", direction != "out"
         self._relations = set(relations)
         self._kinds = set(through or DEFAULT_KINDS)
-        self._of_beliefs = [[indexes.type_term(BELIEF)]]
-        if relations:
-            self._of_beliefs.append(terms_of(RELATION, self._relations))
         self._named = view.named_grains()
 
     def node_at(self, edge: Edge, node: str, depth: int) -> Node:
@@ -79,7 +76,7 @@ class Edges:
         id_of, out, inward = self._view.id_of, self._out, self._in
         ends = terms_of(SUBJECT, spellings) if out else []
         ends += terms_of(OBJECT, spellings) if inward else []
-        for _, belief in self._view.speakers([ends, *self._of_beliefs]):
+        for _, belief in self._view.speakers(needs_of(self._view, [ends], self._relations)):
             if not is_triple(belief):
                 continue
             payload = shared_payload(belief)
@@ -148,6 +145,7 @@ class Edges:
     def _mentions(self, spellings: list[str]) -> Iterator[Edge]:
         fields = [field for field in (SUBJECT, OBJECT) if self._follows(field.name)]
         terms = [term for field in fields for term in terms_of(field, spellings)]
+        terms += [*map(indexes.end_term, terms)]
         for grain in chain(self._named, self._speakers([terms]) if terms else ()):
             yield from self._names_in(grain, spellings)
 

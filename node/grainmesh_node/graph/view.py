@@ -34,6 +34,7 @@ class View:
         max_reads: float = float("inf"),
     ) -> None:
         self.reader = reader
+        self.has_end_terms = reader.load_state().has_end_terms
         self.plan = plan_of(selection)
         self._holds = partial(self.plan.moment.admits, reader)
         self._names = None if exact_names else Names(reader, self._holds, self.plan.with_superseded)

@@ -58,7 +58,7 @@ def compile_condition(condition: Condition, kind: GrainType | None) -> Compiled:
         raise error.within(condition.field[:80]) from None
     if key and condition.op == "eq" and type(values[0]) is str:
         test = _shortcut(key, values[0], test)
-    return Compiled(test, field, values, _index_terms(condition, field, values))
+    return Compiled(test, field, values, _index_terms(condition, field, values, kind))
 
 
 def _shortcut(key: str, wanted: str, general: Test) -> Test:
@@ -223,11 +223,15 @@ def _contains(found: list[Any], values: Iterable[Any], wanted: set[Hashable]) ->
     return all(type(part) is str and any(part in text for text in texts) for part in values)
 
 
-def _index_terms(condition: Condition, field: Field | None, values: list[Any]) -> list[list[bytes]]:
+def _index_terms(
+    condition: Condition, field: Field | None, values: list[Any], kind: GrainType | None
+) -> list[list[bytes]]:
     if condition.field == "type":
         terms = [indexes.type_term(kind_named(name).code) for name in values if type(name) is str]
     elif field and field.rule.index and all(type(value) is str for value in values):
         terms = [indexes.value_term(field.rule.index, value) for value in values]
+        if field.rule.index in indexes.ENDS.values() and (not kind or kind.code == indexes.BELIEF):
+            terms += [*map(indexes.end_term, terms)]
     else:
         return []
     if condition.op in ("eq", "in"):

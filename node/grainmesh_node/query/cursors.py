@@ -67,6 +67,11 @@ class Union(Cursor):
             heapreplace(self._heads, (self._cursors[head[1]].seek(position), head[1]))
         return head[0]
 
+    def run(self, position: bytes) -> list[bytes]:
+        first, heads = self.seek(position), self._heads
+        is_alone = first != END and heads[1][0] == heads[2][0] == END
+        return self._cursors[heads[0][1]].run(first) if is_alone else [first]
+
 
 class _Watcher(Cursor):
     def __init__(self, on_seek: Callable[[], None]) -> None:

@@ -146,7 +146,9 @@ class Transaction(NamespaceKeys):
         if known_from is not None and known_from < self.time_ms:
             record.known_from = known_from
         writes[prefix + keys.RECORD + number] = encode(record)
-        for key in indexes.index_keys(prefix + indexes.CURRENT, seq, blob, payload):
+        state.has_end_terms = state.has_end_terms or not state.total
+        stem = prefix + indexes.CURRENT
+        for key in indexes.index_keys(stem, seq, blob, payload, state.has_end_terms):
             writes[key] = b""
         if state.has_lapses is None and not state.total:
             state.has_lapses, state.lead_ms = False, 0
@@ -172,7 +174,8 @@ class Transaction(NamespaceKeys):
         seq, record = self.require(address)
         payload = payload_of(record.blob)
         self._unlist(seq, record, payload)
-        for key in indexes.index_keys(self.prefix + indexes.SUPERSEDED, seq, record.blob, payload):
+        stem = self.prefix + indexes.SUPERSEDED
+        for key in indexes.index_keys(stem, seq, record.blob, payload, self.state.has_end_terms):
             self.writes[key] = b""
         code = record.blob[2]
         self.state.superseded[code] = self.state.superseded.get(code, 0) + 1
@@ -256,7 +259,7 @@ class Transaction(NamespaceKeys):
     def _unlist(self, seq: int, record: Record, payload: Payload) -> None:
         old = record.superseded_by is not None
         stem = self.prefix + (indexes.SUPERSEDED if old else indexes.CURRENT)
-        for key in indexes.index_keys(stem, seq, record.blob, payload):
+        for key in indexes.index_keys(stem, seq, record.blob, payload, self.state.has_end_terms):
             self.writes[key] = None
         counts = self.state.superseded if old else self.state.current
         counts[record.blob[2]] -= 1

@@ -15,7 +15,7 @@ from grainmesh_api import primitives
 from grainmesh_api.codec import created_ms
 from grainmesh_api.payload import Payload
 from grainmesh_api.primitives import MARK
-from grainmesh_api.schema import COMMON, type_of
+from grainmesh_api.schema import COMMON, TYPES, type_of
 from grainmesh_node.storage import keys
 from grainmesh_node.storage.keys import SEQ_BYTES
 
@@ -25,6 +25,13 @@ SUPERSEDED = keys.INDEX + b"s"
 _JOINT = 128
 # The numbers of the indexes that no one field declares.
 ENTITY_NAME, ENTITY_ALIAS, MEMBER = 125, 126, 127
+
+BELIEF = TYPES["belief"].code
+# By their keys in a payload, the indexes of the two ends of a triple.
+ENDS = {COMMON.fields[name].key: COMMON.fields[name].rule.index for name in ("subject", "object")}
+_RELATION = COMMON.fields["relation"].key
+_END_BYTES = 6  # of a term's 9
+_ANY_RELATION = bytes(3)
 
 POSITION_BYTES = 6 + SEQ_BYTES
 LAST_SEQ = (1 << 8 * SEQ_BYTES) - 1
@@ -53,6 +60,17 @@ def joint_term(number: int, value: str, other: str) -> bytes:
     return value_term(_JOINT + number, f"{len(value)}:{value}{other}")
 
 
+def end_term(term: bytes, relation: str | None = None) -> bytes:
+    """For the beliefs that have that term of a subject or an object, and that relation.
+
+    It keeps the term's start, so its keys lie beside the term's and take little room. Terms this
+    short can collide, so a reader must test each grain.
+    """
+    if relation is None:
+        return term[:_END_BYTES] + _ANY_RELATION
+    return term[:_END_BYTES] + blake2b(relation.encode(), digest_size=3).digest()
+
+
 def primitive_term(primitive: str) -> bytes:
     """Of the grains that are marked as such. The others have only the term of their type."""
     return value_term(COMMON.fields[MARK].rule.index, primitive)
@@ -71,7 +89,9 @@ def values_at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
         yield from values_at(value[path[0]], path[1:])
 
 
-def index_keys(stem: bytes, seq: int, blob: bytes, payload: Payload) -> list[bytes]:
+def index_keys(
+    stem: bytes, seq: int, blob: bytes, payload: Payload, has_end_terms: bool
+) -> list[bytes]:
     """A grain's keys, under `stem`: its namespace's prefix and CURRENT or SUPERSEDED."""
     place = position(created_ms(blob, payload), seq)
     found = [stem + type_term(blob[2]) + place]
@@ -81,11 +101,18 @@ def index_keys(stem: bytes, seq: int, blob: bytes, payload: Payload) -> list[byt
         for value, other in product(_texts(payload.get(field.key), ()), sorted(others)):
             found.append(stem + joint_term(field.rule.index, value, other) + place)
     indexed = kind.indexes
+    ends = ENDS if has_end_terms and blob[2] == BELIEF else ()
     for key, value in payload.items():
         if key not in indexed:
             continue
         number, path = indexed[key]
-        if type(value) is str and not path:
+        if key in ends:
+            relation = payload.get(_RELATION)
+            for text in (value,) if type(value) is str else _texts(value, ()):
+                found.append(stem + end_term(term := value_term(number, text)) + place)
+                if type(relation) is str:
+                    found.append(stem + end_term(term, relation) + place)
+        elif type(value) is str and not path:
             found.append(stem + value_term(number, value) + place)
         else:
             found += [stem + value_term(number, text) + place for text in _texts(value, path)]

@@ -116,6 +116,7 @@ class NamespaceState(msgspec.Struct, array_like=True, omit_defaults=True):
     earliest_s: dict[int, int] = {}  # by type byte: no created_at is before this, where known
     # The most by which a grain's created_at is later than the time from which it is known.
     lead_ms: int | None = None
+    has_end_terms: bool = False  # see indexes.py; it can be turned on only while there is no grain
 
     @property
     def total(self) -> int:
