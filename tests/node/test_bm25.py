@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from grainmesh_node.text import index, postings, resident
+from grainmesh_node.text import index, postings, resident, segments
 from grainmesh_node.text.segments import document
 from tests.support.grains import item
 from tests.support.nodes import opened, wait_until
@@ -85,6 +85,30 @@ def test_scores_ignore_other_namespaces_and_removed_grains(tmp_path):
         assert scores(db) == textbook(documents)
     with opened(tmp_path) as (db, _):
         assert scores(db) == textbook(documents)
+
+
+def test_live_postings_are_counted_once_until_the_namespace_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(segments, "_MIN_POSTINGS_KEPT", 1)
+    monkeypatch.setattr(resident, "BUDGET_BYTES", 0)
+    counted, count = [], segments.Searcher._count
+    monkeypatch.setattr(segments.Searcher, "_count", lambda *a: counted.append(1) or count(*a))
+    with opened(tmp_path) as (db, node):
+        documents, texts = fill(db, random.Random(4).choices), node.views.texts
+
+        def counts_after_a_commit():
+            with texts._committing:
+                texts._commit()
+            counted.clear()
+            assert _scores(db) == textbook(documents)
+            return len(counted)
+
+        for _ in range(2):
+            db.forget(gone := next(a for a, words in documents.items() if QUERY[0] in words))
+            del documents[gone]
+            assert _scores(db) == textbook(documents)
+            assert counts_after_a_commit()
+            db.add("event", {"content": QUERY[0]}, namespace="other")
+            assert not counts_after_a_commit()
 
 
 def test_a_namespace_in_use_is_loaded_beside_writes_and_dropped_when_it_grows(

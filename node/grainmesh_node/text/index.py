@@ -239,7 +239,7 @@ class TextIndex:
                 self._segments.commit(bookmark)
         searcher = self._segments.searcher()
         with self._lock:
-            searcher.carry_sizes(self._searcher, growth)
+            searcher.carry_over(self._searcher, growth)
             self._searcher, self.durable_index = searcher, index
             self._tails, self._tail_bytes = {}, 0
             self._add_to_tails(later)
@@ -360,7 +360,8 @@ class TextIndex:
                 if listed := searcher.postings(spelled):
                     committed.append((spelled, listed))
                     stale = has_deletions or replaced
-                    matching += searcher.matching(spelled, replaced) if stale else listed
+                    matching += searcher.live(tenant, spelled, listed) if stale else listed
+                    matching -= searcher.matching(spelled, replaced) if replaced else 0
                 counted += in_tail.get(spelled, ())
             rarity = rarities[term] = idf(matching + len(counted), documents)
             weights += [(term, spelled, listed, rarity) for spelled, listed in committed]
@@ -369,10 +370,7 @@ class TextIndex:
                     added = rarity * gain(count, doc.length, mean_length)
                     scores[doc.seq] = scores.get(doc.seq, 0.0) + added
         if weights:
-            found = searcher.search(weights, mean_length, limit + len(replaced), among)
-            for seq in replaced:
-                found.pop(seq, None)
-            scores.update(found)
+            scores |= searcher.search(weights, mean_length, limit, among, replaced)
         return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit], rarities
 
     def faults(self) -> list[str]:
@@ -405,17 +403,17 @@ class TextIndex:
 
     def _view(
         self, namespace: str, tenants: list[str]
-    ) -> tuple[Searcher, list[Document], list[int]]:
+    ) -> tuple[Searcher, list[Document], set[int]]:
         with self._lock:
             self._catch_up()
             tail = self._tails.get(namespace)
             if tail is None:
-                return self._searcher, [], []
+                return self._searcher, [], set()
             if len(tail.documents) + len(tail.replaced) > _SLOW_TAIL_DOCUMENTS:
                 self._hurry = True
                 self._lock.notify_all()
             fresh = [doc for doc in tail.documents.values() if doc.tenant in tenants]
-            return self._searcher, fresh, list(tail.replaced)
+            return self._searcher, fresh, set(tail.replaced)
 
     def close(self) -> None:
         with self._lock:

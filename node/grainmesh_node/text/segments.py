@@ -22,6 +22,7 @@ _BOOKMARK = "bookmark"
 _SPARE_HITS = 8
 _MAX_SPARE_HITS = 50_000  # bounds a query's time where mean lengths are far apart
 _MAX_KEPT_SIZES = 100_000
+_MIN_POSTINGS_KEPT = 200  # fewer are quick to count again
 _FILTER_BITS = 16  # of a summary, which has the seq, the length in one byte, and then these
 _WRITER_BYTES = 48_000_000
 
@@ -176,6 +177,7 @@ class Searcher:
     def __init__(self, searcher: tantivy.Searcher) -> None:
         self._searcher = searcher
         self._sizes: dict[str, tuple[int, int]] = {}
+        self._live: dict[str, dict[str, int]] = {}  # by tenant and term
         self.bookmark: bytes | None = None
         self._all_documents, self._all_mean_length = 1, 1.0
         marker = _term("terms", _BOOKMARK)
@@ -191,10 +193,12 @@ class Searcher:
     def has_measured(self, tenant: str) -> bool:
         return tenant in self._sizes
 
-    def carry_sizes(self, last: "Searcher", growth: dict[str, tuple[int, int] | None]) -> None:
+    def carry_over(self, last: "Searcher", growth: dict[str, tuple[int, int] | None]) -> None:
         """Measuring a tenant reads all of its documents, so what the last commit knew is kept."""
         self._sizes = dict(last._sizes) if len(last._sizes) < _MAX_KEPT_SIZES else {}
+        self._live = dict(last._live)
         for tenant, gained in growth.items():
+            self._live.pop(tenant, None)
             if (size := self._sizes.pop(tenant, None)) and gained:
                 self._sizes[tenant] = size[0] + gained[0], size[1] + gained[1]
 
@@ -223,11 +227,22 @@ class Searcher:
         """How many documents have the term, counting deleted ones until they are merged away."""
         return self._searcher.doc_freq("terms", term)
 
-    def matching(self, term: str, without: Collection[int]) -> int:
-        query = _term("terms", term)
-        if without:
-            query = Query.boolean_query([(Occur.Must, query), (Occur.MustNot, _seqs(without))])
-        count: int = self._searcher.search(query, 1, count=True).count  # type: ignore[attr-defined]
+    def live(self, tenant: str, term: str, postings: int) -> int:
+        """How many of the term's postings are not deleted. Counting reads them all."""
+        if postings < _MIN_POSTINGS_KEPT:
+            return self._count(_term("terms", term))
+        kept = self._live.setdefault(tenant, {})
+        if term not in kept:
+            kept[term] = self._count(_term("terms", term))
+        return kept[term]
+
+    def matching(self, term: str, among: Collection[int]) -> int:
+        both = [(Occur.Must, _term("terms", term)), (Occur.Must, _seqs(among))]
+        return self._count(Query.boolean_query(both))
+
+    def _count(self, query: Query) -> int:
+        unscored = Query.const_score_query(query, 0)
+        count: int = self._searcher.search(unscored, 1, count=True).count  # type: ignore[attr-defined]
         return count
 
     def search(
@@ -236,8 +251,9 @@ class Searcher:
         mean_length: float,
         limit: int,
         among: Collection[int] | None,
+        without: Collection[int],
     ) -> dict[int, float]:
-        """At least the best `limit` scores by seq.
+        """At least the best `limit` scores by seq, of those that are not in `without`.
 
         A weight is a term, its spelling for one tenant, its postings there, and its wanted idf.
         """
@@ -253,13 +269,13 @@ class Searcher:
         rarities = {term: wanted for term, _, _, wanted in weights}
         # The most by which the tenant's own mean length can raise a score of tantivy's.
         headroom = max(mean_length / self._all_mean_length, 1.0) * (1 - 1e-6)
-        fetched = limit + _SPARE_HITS
+        fetched, most = limit + _SPARE_HITS, limit + len(without) + _MAX_SPARE_HITS
         while True:
             hits = self._searcher.search(query, fetched, count=False).hits
-            scores, settled = self._rescore(hits, rarities, mean_length, headroom, limit)
-            if settled or len(hits) < fetched or fetched >= limit + _MAX_SPARE_HITS:
+            scores, settled = self._rescore(hits, rarities, mean_length, headroom, limit, without)
+            if settled or len(hits) < fetched or fetched >= most:
                 return scores
-            fetched = min(fetched * 8, limit + _MAX_SPARE_HITS)
+            fetched = min(fetched * 8, most)
 
     def _rescore(
         self,
@@ -268,6 +284,7 @@ class Searcher:
         mean_length: float,
         headroom: float,
         limit: int,
+        without: Collection[int],
     ) -> tuple[dict[int, float], bool]:
         """Swaps the index's mean length for the tenant's, and tells if no later hit can matter.
 
@@ -281,6 +298,8 @@ class Searcher:
         for (raw, address), summary in zip(hits, summaries, strict=True):
             if raw * headroom <= best[0]:
                 return scores, True
+            if (seq := summary >> _FILTER_BITS + 8) in without:
+                continue
             length = _LENGTHS[summary >> _FILTER_BITS & 0xFF]
             factor = (base + theirs * length) / (base + ours * length)
             score = raw * factor
@@ -290,7 +309,7 @@ class Searcher:
                     count = 1 + repeats.count(term)
                     scored = factor * gain(count, length, all_mean)
                     score += rarities[term] * (gain(count, length, mean_length) - scored)
-            scores[summary >> _FILTER_BITS + 8] = score
+            scores[seq] = score
             heappushpop(best, score)
         return scores, False
 
