@@ -188,3 +188,17 @@ def test_sources_share_by_priority_and_pass_on_what_they_leave(sources):
     assert taken(sources("long a b", "BUDGET 220 tokens"))["long"] == 1
     nothing = sources("long", "BUDGET 50 tokens")
     assert (len(nothing), nothing.warnings) == (0, ["No grain fits in the budget. Raise BUDGET."])
+
+
+@pytest.mark.parametrize(
+    ("text", "real"),  # the higher count of GPT-2 and SmolLM2
+    [
+        ("The customer prefers a window seat and has lived near Hamburg for three years.", 15),
+        ("Die Geschwindigkeitsbegrenzung wurde gestern wegen Bauarbeiten aufgehoben.", 30),
+        ("Asiakas haluaa ikkunapaikan ja on asunut kolme vuotta Tampereella.", 28),
+        ("xkqzpvmwtr jhbdnfgy qwuzlcke ovxtrpai", 23),
+        ("KqZpVmWtRjHb dNfGyQwU ZLCKEOVX", 25),
+    ],
+)
+def test_the_count_is_not_below_that_of_real_tokenizers(text, real):
+    assert real <= count_tokens(text) <= 1.7 * real
