@@ -84,8 +84,7 @@ class Reads:
         self._backlog = embedding[1] if embedding else None
         recaller = Recaller(database, machine, views.texts, views.vectors, embedding, uses)
         self._recaller = recaller
-        unweighed = Recaller(database, machine, views.texts, views.vectors, embedding)
-        reasonings = ReasoningCache(database, unweighed, bool(embedding), uses)
+        reasonings = ReasoningCache(database, recaller, bool(embedding), uses)
         self._releasing = False
         self._bell = changes.Bell()
         machine.observers.append(self._bell.observe)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import grainmesh
-from grainmesh_node.cal import pipelines, reading
+from grainmesh_node.cal import pipelines, reading, searches
 from tests.support.cal import JANUARY_MS, add_events
 
 NAMESPACE = "generated"
@@ -139,7 +139,7 @@ def test_the_default_limit_says_when_it_was_reached(many):
         (reading, "MAX_READ_GRAINS", 100, "RECALL | ORDER BY time | FIRST"),
         (reading, "MAX_READ_BYTES", 10_000, "RECALL | GROUP BY subject"),
         (reading, "MAX_SECONDS", -1, "RECALL | GROUP BY subject"),
-        (pipelines, "MAX_HELD", 1200, 'RECALL LIKE "tea" | COUNT'),
+        (searches, "MAX_HELD", 1200, 'RECALL LIKE "tea" | COUNT'),
         (pipelines, "MAX_HELD", 1200, "(RECALL) EXCEPT (RECALL goals)"),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 import grainmesh
 from tests.support.cal import DAY_MS, JANUARY_MS, add_events
 from tests.support.embedding_server import embedding_server
+from tests.support.grains import belief
 
 TEAM = 'RECALL beliefs WHERE relation = "member_of" | SUBJECTS'
 
@@ -287,18 +288,47 @@ def test_a_kept_program_is_not_changed_through_its_answers(memory):
     assert memory.query(f"EXPLAIN {query}").value["arguments"]["where"]["subject"]["in"] == ["bob"]
 
 
-def test_with_a_model_only_a_limited_search_goes_by_meaning(tmp_path):
+def test_with_a_model_a_search_that_needs_every_match_has_a_bound(tmp_path):
     with (
-        embedding_server(16) as model,
+        embedding_server(256) as model,
         grainmesh.open(tmp_path / "data", embedder=model.source) as db,
     ):
         add_events(db, ["red tea", "green tea", "a train", "a bus"])
         db.flush()
         assert len(db.query('RECALL LIKE "tea"')) == len(db.recall("tea", k=20)) == 4
         assert len(db.query('RECALL LIKE "tea" | LIMIT 3 | ORDER BY time')) == 3
-        counted = db.query('RECALL LIKE "tea" | COUNT')
-        assert (counted.value, "by words alone" in counted.warnings[0]) == (2, True)
+        assert db.query('RECALL LIKE "tea" | COUNT').value == 2
         assert db.query('RECALL LIKE "tea" WITH x_mode(vector) | COUNT').value == 4
+
+
+def test_about_finds_what_is_related_by_meaning_before_it_sorts(tmp_path):
+    claims = [("works at", "Acme"), ("is", "vegetarian"), ("plays", "tennis"), ("avoids", "gluten")]
+    with grainmesh.open(tmp_path) as db:
+        for number, (relation, said) in enumerate(claims):
+            fields = belief("john", relation, said, importance=number / 10, created_at=1)
+            db.add("belief", fields)
+        db.flush()
+        db.set_decay(strength=0.9)
+        query = 'RECALL beliefs ABOUT $topic WHERE subject = "john" | ORDER BY importance DESC'
+        diet = db.query(f"{query} | LIMIT 5", {"topic": "diet"})
+        assert [grain.fields["object"] for grain, _ in diet] == ["gluten", "vegetarian"]
+        assert not db.query(query, {"topic": "kubernetes"})
+
+
+def test_about_follows_the_aliases_of_its_time(store, fresh):
+    ns = {"namespace": fresh}
+    entity = store.primitives.entity("Robert", "person", aliases=["Bob"], **ns)
+    tea = store.add("belief", belief("Bob", "likes", "tea"), **ns)
+    oslo = store.add("belief", belief("Robert", "lives in", "Oslo"), **ns)
+
+    def found(clauses):
+        return set(store.query(f"RECALL facts {clauses} | HASHES", **ns))
+
+    assert found('ABOUT "Robert"') == found('ABOUT "bob"') == {tea, oslo}
+    assert found('ABOUT "Robert" WHERE query = "tea"') == {tea}
+    store.supersede(entity, {"valid_to": "2020-01-01T00:00:00Z"}, **ns)
+    assert found('ABOUT "Robert"') == {oslo}
+    assert found('ABOUT "Robert" VALID AT "2019"') == {tea, oslo}
 
 
 def test_only_the_grains_that_are_returned_count_as_used(tmp_path):

@@ -224,11 +224,7 @@ class _Compiler:
                 cause = f"{shortcut.upper()} already sets this field"
                 raise Mistake(where.named[field], "CAL-E060", cause, "Keep one of the two.")
         if about := given.get("about"):
-            subject = scope.text(about.parts[0], "the text after ABOUT")
-            if find.text:
-                where.require(about, "subject", subject)
-            else:
-                find.about = subject
+            find.about = scope.text(about.parts[0], "the text after ABOUT")
 
     def _history(self, at: Node) -> Statement:
         if not at.parts or not (at.find("where") or _is_value(at.parts[0])):
@@ -309,7 +305,7 @@ def _steer_search(find: Find, options: dict[str, Node], score: Node | None) -> N
     find.explain = bool(explain)
     if mode:
         find.mode = cast(Mode, one_of(mode, "mode", get_args(Mode)))
-    if score and find.about:
+    if score and find.about and not find.text:
         find.text, find.about = find.about.strip(), ""
     if (at := score or explain or mode) and not (find.text or find.about):
         raise Mistake(

@@ -4,7 +4,7 @@ from typing import Any
 
 from grainmesh_api import cal, limits
 from grainmesh_api.schema import COMMON, STATUS, TYPES, Field
-from grainmesh_node.cal import compiler, fields, parser, pipelines, reading, stages
+from grainmesh_node.cal import compiler, fields, parser, reading, searches, stages
 from grainmesh_node.cal.formats import FORMATS
 from grainmesh_node.query.conditions import ATTRIBUTES
 
@@ -72,7 +72,7 @@ def capabilities() -> dict[str, Any]:
             "batch_statements": compiler.MAX_ENTRIES,
             "sources": compiler.MAX_SOURCES,
             **{f"budget_{unit}": most for unit, most in compiler.MAX_BUDGETS.items()},
-            "held_rows": pipelines.MAX_HELD,
+            "held_rows": searches.MAX_HELD,
             "read_grains": reading.MAX_READ_GRAINS,
             "seconds": reading.MAX_SECONDS,
         },

@@ -27,7 +27,9 @@ from grainmesh_node.cal.program import (
     Stage,
     Statement,
     Tally,
+    narrowed,
 )
+from grainmesh_node.cal.searches import takes_the_related
 from grainmesh_node.query.plan import plan_of
 
 _QUANTIFIERS = {"all_of": "and", "any_of": "or", "none_of": "not"}
@@ -97,7 +99,9 @@ class Explainer:
     def _find(self, pipeline: Pipeline, find: Find, wanted: int | None) -> dict[str, Any]:
         if not find.about:
             return self._call(pipeline, find, find.selection, find.text, wanted)
-        named = pipelines.narrowed(find.selection, Condition("subject", "eq", find.about))
+        named = narrowed(find.selection, Condition("subject", "eq", find.about))
+        if find.text:
+            return self._call(pipeline, find, named, find.text, wanted)
         otherwise = self._call(pipeline, find, find.selection, find.about, wanted)
         return self._call(pipeline, find, named, "", wanted) | {"if_nothing_matches": otherwise}
 
@@ -111,7 +115,7 @@ class Explainer:
             arguments["where"] = self._where(selection.where)
         call = "recall" if text or (k and not oldest) else "scan"
         if text:
-            arguments |= {"query": text, "mode": pipelines.mode_of(find, k, self._embeds)}
+            arguments |= {"query": text, "mode": find.mode or "hybrid"}
         elif stages and isinstance(stages[0], Count) and find.contradicted is None:
             call = "count"
         if k and call == "recall":
@@ -120,6 +124,8 @@ class Explainer:
         narrows = plan_of(Selection(selection.type, where)).narrows
         plan = {"call": call, "arguments": arguments, "uses_an_index": narrows}
         plan["reads"] = "every match" if k is None else "until it has enough"
+        if text and takes_the_related(find, k, self._embeds):
+            plan["reads"] = "every grain that has a word of the query or is near it in meaning"
         tests = {"least_score": find.least_score, "contradicted": find.contradicted}
         return plan | {name: test for name, test in tests.items() if test is not None}
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from grainmesh_api import limits
-from grainmesh_api.calls import Hit, Mode, Selection
+from grainmesh_api.calls import Hit, Selection
 from grainmesh_api.errors import InvalidArgument, NotFound
 from grainmesh_api.filters import Condition, Filter, Group
 from grainmesh_api.grain import Grain
@@ -29,20 +28,14 @@ from grainmesh_node.cal.program import (
     Stage,
     Tally,
     Versions,
+    narrowed,
 )
-from grainmesh_node.cal.reading import MAX_READ_BYTES, NARROW, Reading
+from grainmesh_node.cal.reading import NARROW, Reading
+from grainmesh_node.cal.searches import MAX_HELD, Search, takes_the_related
 from grainmesh_node.cal.syntax import LIMIT, Mistake, Node
 from grainmesh_node.query.conditions import identity
 from grainmesh_node.query.plan import plan_of
 
-MAX_HELD = 10_000  # the matches of a search, or the rows of an operand or a subquery
-
-BY_WORDS = (
-    "The search matched by words alone, since all of its matches were needed and by meaning every "
-    "grain matches a little. To work on the best n by meaning, put LIMIT n first."
-)
-
-_DEEPEN_BY = 10
 _SORT_SLACK = 1000
 _BEST_FIRST = Sort([(column_named("score"), True), (column_named("time"), True)])
 
@@ -75,19 +68,6 @@ def by_time(stages: Sequence[Stage]) -> tuple[bool, Sequence[Stage]]:
             break
         oldest, stages = not descends, stages[1:]
     return oldest, stages
-
-
-def narrowed(selection: Selection, test: Filter) -> Selection:
-    where = selection.where
-    tests = where.filters if isinstance(where, Group) and where.quantifier == "all_of" else [where]
-    joined = Group("all_of", [test, *filter(None, tests)]) if where else test
-    return msgspec.structs.replace(selection, where=joined)
-
-
-def mode_of(find: Find, wanted: int | None, embeds: bool) -> Mode:
-    """All the matches of a search are a definite set only by words, or above some score."""
-    by_words = embeds and wanted is None and find.least_score is None
-    return find.mode or ("keyword" if by_words else "hybrid")
 
 
 def is_one_recall(pipeline: Pipeline) -> bool:
@@ -147,8 +127,9 @@ class Pipelines:
         """The rows, and the stages that they have yet to pass."""
         selection, text, reading = self._selection(pipeline.at, find), find.text, self._reading
         if find.about:
-            named = narrowed(selection, Condition("subject", "eq", find.about))
-            if next(reading.newest_first(named, 1), None):
+            subjects = reading.spellings(find.about, selection)
+            named = narrowed(selection, Condition("subject", "in", subjects))
+            if text or next(reading.newest_first(named, 1), None):
                 selection = named
             else:
                 text = find.about.strip()
@@ -174,31 +155,13 @@ class Pipelines:
     def _search(
         self, at: Node, find: Find, selection: Selection, text: str, wanted: int | None
     ) -> Iterator[Hit]:
-        """It asks for more whenever its hits run out, and never ends before the matches do."""
-        mode, least, reading = mode_of(find, wanted, self._embeds), find.least_score, self._reading
-        if mode == "vector" and not self._embeds:
+        if find.mode == "vector" and not self._embeds:
             cause = "this store runs without an embedder"
             raise Mistake(at, "CAL-E021", cause, "Leave out x_mode(vector).")
-        if mode == "keyword" and not find.mode:
-            self.warn(BY_WORDS)
-        k, given = min(wanted or limits.MAX_PAGE_RESULTS, MAX_HELD + 1), set[str]()
-        while True:
-            reading.meter.check_time()
-            hits = reading.recall(selection, k, text, mode, find.explain)
-            size_bytes = sum(len(hit.grain.blob) for hit in hits)
-            reading.meter.spend(len(hits), size_bytes)
-            for hit in hits:
-                if least is not None and hit.score < least:
-                    return
-                if hit.grain.hash not in given:
-                    given.add(hit.grain.hash)
-                    yield hit
-            if len(hits) < k:
-                return
-            if k > MAX_HELD or size_bytes * _DEEPEN_BY > MAX_READ_BYTES:
-                cause = f"the search has more than {k - 1:,} matches, too many for an exact answer"
-                raise Mistake(at, LIMIT, cause, f"Put LIMIT n first, for the best n. {NARROW}")
-            k = k * _DEEPEN_BY if k * _DEEPEN_BY < MAX_HELD else MAX_HELD + 1
+        search = Search(self._reading, at, selection, text)
+        if takes_the_related(find, wanted, self._embeds):
+            return search.related(find.explain)
+        return search.best(find.mode or "hybrid", wanted, find.least_score, find.explain)
 
     def _selection(self, at: Node, find: Find) -> Selection:
         if not (find.awaits and find.selection.where):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from grainmesh_api.calls import Mode, Selection
+from grainmesh_api.filters import Filter, Group
 from grainmesh_api.limits import MAX_PAGE_RESULTS
 from grainmesh_node.cal.fields import Column
 from grainmesh_node.cal.syntax import Node
@@ -44,11 +45,18 @@ class Find:
     selection: Selection
     awaits: bool = False  # whether its filter holds an Awaited
     text: str = ""
-    about: str = ""  # a subject, or the text to search for if no grain has it
+    about: str = ""  # a subject; without `text`, it is searched for if no grain has it
     mode: Mode | None = None
     explain: bool = False
     least_score: float | None = None
     contradicted: bool | None = None
+
+
+def narrowed(selection: Selection, test: Filter) -> Selection:
+    where = selection.where
+    tests = where.filters if isinstance(where, Group) and where.quantifier == "all_of" else [where]
+    joined = Group("all_of", [test, *filter(None, tests)]) if where else test
+    return replace(selection, where=joined)
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,6 +69,10 @@ class _MeteredReader(NamespaceReader):
         return grain
 
 
+def _times_of(selection: Selection) -> Selection:
+    return Selection(valid_at=selection.valid_at, known_at=selection.known_at)
+
+
 class Reading:
     """All but searches share one snapshot, which is taken when it is first needed."""
 
@@ -98,11 +102,21 @@ class Reading:
         text: str = "",
         mode: Mode = "hybrid",
         explain: bool = False,
+        weighed: bool = True,
     ) -> Hits:
         call = calls.Recall(self._namespace, text, selection, k, mode, None, explain=explain)
-        hits = self._recaller.search(call)
+        hits = self._recaller.search(call, weighed)
         self.pending = hits.pending
         return hits
+
+    @property
+    def least_related_cosine(self) -> float:
+        return self._recaller.least_related_cosine
+
+    def spellings(self, name: str, selection: Selection) -> list[str]:
+        """Every subject that means what the name does, as in the graph."""
+        view = View(self.reader, _times_of(selection), exact_names=False)
+        return view.spellings(view.named(name))
 
     def use(self, hits: list[Hit]) -> None:
         """Only what is returned counts as used."""
@@ -160,12 +174,10 @@ class Reading:
 
     def disagreement(self, grain: Grain, selection: Selection) -> Disagreement | None:
         """The one that the grain is in, among the beliefs that hold at the selection's time."""
-        if grain.blob[2] != beliefs.BELIEF or not beliefs.is_triple(grain):
+        if grain.blob[2] != indexes.BELIEF or not beliefs.is_triple(grain):
             return None
-        valid_at, known_at = moment = selection.valid_at, selection.known_at
-        if moment not in self._views:
-            then = Selection(valid_at=valid_at, known_at=known_at)
-            self._views[moment] = View(self.reader, then, exact_names=False)
+        if (moment := (selection.valid_at, selection.known_at)) not in self._views:
+            self._views[moment] = View(self.reader, _times_of(selection), exact_names=False)
         view, payload = self._views[moment], shared_payload(grain)
         topic = view, view.id_of(payload["s"]), payload["r"]
         if topic not in self._disagreements:

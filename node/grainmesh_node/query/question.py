@@ -14,6 +14,7 @@ class Question(msgspec.Struct, gc=False):
     identifiers: list[str] = []
     spans: list[dates.Span] = []
     asks_when: bool = False
+    weighed: bool = True  # by age and worth
 
 
 def question_of(call: calls.Recall, vector: bytes | None, now_ms: int) -> Question:

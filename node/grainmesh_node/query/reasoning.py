@@ -20,9 +20,9 @@ _COSINE_DIGITS = 5  # in float32, that of a vector with itself is not quite 1
 
 
 class ReasoningCache:
-    def __init__(self, database: Database, unweighed: Recaller, embeds: bool, uses: Uses) -> None:
+    def __init__(self, database: Database, recaller: Recaller, embeds: bool, uses: Uses) -> None:
         self._database = database
-        self._recaller = unweighed
+        self._recaller = recaller
         self._embeds = embeds
         self._uses = uses
 
@@ -48,7 +48,7 @@ class ReasoningCache:
         if call.vector or self._embeds:
             vector, wanted = array("f", call.vector).tobytes() or None, Selection("reasoning")
             recall = calls.Recall(call.namespace, call.question, wanted, depth, "vector", vector)
-            hits: Hits = self._recaller.recall(recall)
+            hits: Hits = self._recaller.search(recall, weighed=False)
             return [Hit(grain, round(score, _COSINE_DIGITS)) for grain, score in hits]
         same = Selection("reasoning", Condition("subject", "eq", call.question))
         hits = self._recaller.recall(calls.Recall(call.namespace, "", same, depth, "hybrid", None))

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import nullcontext, suppress
+from functools import cached_property
 
 from grainmesh_api import calls, deadlines, turns
 from grainmesh_api.calls import Hit, Hits
@@ -11,6 +12,7 @@ from grainmesh_api.grain import shared_payload
 from grainmesh_api.telemetry import traces
 from grainmesh_node.embedding.backlog import Backlog
 from grainmesh_node.embedding.embedder import Embedder
+from grainmesh_node.embedding.nearness import least_related_cosine
 from grainmesh_node.query import hyperedges, newest, weights
 from grainmesh_node.query.plan import Plan, plan_of
 from grainmesh_node.query.question import Question, question_of
@@ -42,9 +44,8 @@ class Recaller:
         texts: TextIndex,
         vectors: VectorIndex,
         embedding: tuple[Embedder, Backlog] | None,
-        uses: Uses | None = None,
+        uses: Uses,
     ) -> None:
-        """Without `uses`, scores are not weighed by age and worth, and a hit is no use."""
         self._uses = uses
         self._database = database
         self._machine = machine
@@ -59,11 +60,15 @@ class Recaller:
         return hits
 
     def use(self, hits: list[Hit]) -> None:
-        if self._uses:
-            self._uses.note(hits)
+        self._uses.note(hits)
 
-    def search(self, call: calls.Recall) -> Hits:
-        """The hits, which do not yet count as used."""
+    @cached_property
+    def least_related_cosine(self) -> float:
+        assert self._embedding
+        return least_related_cosine(self._embedding[0])
+
+    def search(self, call: calls.Recall, weighed: bool = True) -> Hits:
+        """The hits, which do not yet count as used. Age and worth count only if `weighed`."""
         plan, namespace = plan_of(call.selection), call.namespace
         question = None
         if call.query or call.vector:
@@ -72,6 +77,7 @@ class Recaller:
                 self._await_vectors(self._embedding[1], call.namespaces or [namespace])
             if vector or call.query:
                 question = question_of(call, vector, self._database.now_ms())
+                question.weighed = weighed
         if not call.namespaces:
             return self._in_namespace(namespace, plan, question, call)
         return self._across(plan, question, call)
@@ -119,7 +125,7 @@ class Recaller:
                 reader = NamespaceReader(snapshot, namespace)
                 state = reader.load_state()
                 search = Search(sources, reader, state, plan, question)
-                weigher = weights.weigher(reader, state, plan) if self._uses else None
+                weigher = weights.weigher(reader, state, plan) if question.weighed else None
                 hits = search.best(call.k, weigher, call.explain)
                 if weigher:
                     weigher.mark_stale(hits)
