@@ -14,12 +14,13 @@ _OF_SHAPE = re.compile(r"is not a key of|must be one of|must be (text|a list|a m
 @schemathesis.hook
 def before_call(_context, case, _kwargs):
     """An old key, another's name or a millisecond's time would get each call refused unread."""
-    headers = case.headers or {}
+    headers = case.headers
     if _KEY.fullmatch(str(headers.get("Idempotency-Key"))):
         headers["Idempotency-Key"] = request_ids.mint().hex()
-    with suppress(KeyError, TypeError, ValueError):
-        if "watch" not in case.path and 0.001 <= float(headers["Grainmesh-Timeout"]) < 30:
-            headers["Grainmesh-Timeout"] = "30"
+    with suppress(TypeError, ValueError):
+        if 0.001 <= float(headers.get("Grainmesh-Timeout", 30)) <= 86_400:
+            # A stream has no end of its own.
+            headers["Grainmesh-Timeout"] = "0.01" if case.path.endswith("/watch") else "30"
     if "Grainmesh-Actor" in headers:
         headers["Grainmesh-Actor"] = ""
 

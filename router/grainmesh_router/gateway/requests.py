@@ -9,6 +9,7 @@ import msgspec
 from grainmesh_api import arguments, calls, json_values, limits, messages, mirror
 from grainmesh_api.arguments import Address, Check, Fields, Instant, described, own_hints
 from grainmesh_api.errors import InvalidArgument
+from grainmesh_api.graph import EdgeSelection
 from grainmesh_api.inputs import selection_of
 from grainmesh_api.primitives import Primitive
 from grainmesh_api.schema import TYPES, suggest
@@ -107,6 +108,8 @@ class Reader:
         for field in descriptor.fields:
             if field.message_type is pb.Selection.DESCRIPTOR:
                 self.keys |= _selection_keys()
+                if hints.get(field.name) == EdgeSelection:
+                    del self.keys["type"]
             elif field.name not in without and getattr(field.message_type, "name", "") != "Grain":
                 self.keys[field.name] = _key(field, hints.get(field.name), field.name in needs)
         self.keys = {name: key for name, key in self.keys.items() if name not in without}
