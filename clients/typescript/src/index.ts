@@ -1,0 +1,14 @@
+export { Client, connect } from "./client.js";
+export type { Erasure, Hit, Hits, NewGrain, RecallOptions, WatchOptions } from "./client.js";
+export type { ConnectOptions } from "./connection.js";
+export { Conflict, Denied, GrainmeshError, InvalidArgument, NotFound } from "./errors.js";
+export { Overloaded, Unauthenticated, Unavailable } from "./errors.js";
+export type * from "./gen/fields.js";
+export type { Changes, Fields, Grain, GrainType, Time } from "./grains.js";
+export type { AddOptions, CallOptions, NamespaceOptions, ReadOptions } from "./options.js";
+export type { Vector, WriteOptions } from "./options.js";
+export type { Selection, Where } from "./selection.js";
+export type { Stubs } from "./stubs.js";
+export { Float, fromValue, fromValues, toValue } from "./values.js";
+export type { Data, DataMap } from "./values.js";
+export type { Change, ChangeKind, Watcher } from "./watch.js";
