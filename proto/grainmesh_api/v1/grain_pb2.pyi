@@ -283,9 +283,9 @@ class Grain(_message.Message):
 
     @_builtins.property
     def extra(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
-        """Fields that OMS does not declare; they are stored as they are. A declared field goes here
-        only if protobuf cannot hold its value: an empty list, or an unexpected type in a blob that
-        was written elsewhere.
+        """Fields that OMS does not declare; they are stored as they are. A request may put any field
+        here. A reply does so only if protobuf cannot hold its value: an empty list, or an unexpected
+        type in a blob that was written elsewhere.
         """
 
     def __init__(
