@@ -106,7 +106,13 @@ def test_the_clients_own_tests(project, address, embedded, tmp_path):
             "maxMessageBytes": limits.MAX_MESSAGE_BYTES,
             "services": {each.full_name: list(each.methods_by_name) for each in PUBLIC_SERVICES},
         }
-        command = ["node", "--test", "--test-reporter=tap", "--test-timeout=120000", *project.glob("*.test.js")]
+        command = [
+            "node",
+            "--test",
+            "--test-reporter=tap",
+            "--test-timeout=120000",
+            *project.glob("*.test.js"),
+        ]
         report = run(project, *command, GRAINMESH_TEST=json.dumps(given))
     written = sum(
         len(re.findall(r'\btest\("', f.read_text("utf-8"))) for f in project.glob("*.test.ts")

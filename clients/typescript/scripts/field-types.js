@@ -4,7 +4,11 @@ import { createEcmaScriptPlugin, runNodeJs } from "@bufbuild/protoplugin";
 
 function generate(schema) {
   const extensions = schema.allFiles.flatMap((file) => file.extensions);
-  const option = (of, name) => getOption(of, extensions.find((each) => each.name === name));
+  const option = (of, name) =>
+    getOption(
+      of,
+      extensions.find((each) => each.name === name),
+    );
   const messages = schema.allFiles.flatMap((file) => file.messages);
   const grain = messages.find((message) => message.typeName === "grainmesh.v1.Grain");
   const structs = new Set();
@@ -50,7 +54,10 @@ function generate(schema) {
     const { requires } = option(message, "grain_type");
     out.print(out.jsDoc(message));
     out.print(`export interface ${message.name}Fields<Time = never> extends CommonFields<Time> {`);
-    print([...grain.fields.filter(({ name }) => requires.includes(name)), ...message.fields], requires);
+    print(
+      [...grain.fields.filter(({ name }) => requires.includes(name)), ...message.fields],
+      requires,
+    );
     out.print("}\n");
   }
   for (const message of structs) {

@@ -15,7 +15,9 @@ import { SELECTION, type Selection, selectionOf } from "./selection.js";
 import { type Stubs, stubsOn } from "./stubs.js";
 import { type ChangeKind, Watcher } from "./watch.js";
 
-export type NewGrain = { [T in GrainType]: { type: T; fields: Fields<T>; vector?: Vector } }[GrainType];
+export type NewGrain = {
+  [T in GrainType]: { type: T; fields: Fields<T>; vector?: Vector };
+}[GrainType];
 
 export interface RecallOptions<T extends GrainType> extends ReadOptions, Selection<T> {
   /** The most hits. By default, 10. */
@@ -86,7 +88,11 @@ export class Client {
   }
 
   /** Stores a grain, and gives its address. */
-  async add<T extends GrainType>(type: T, fields: Fields<T>, options: AddOptions = {}): Promise<string> {
+  async add<T extends GrainType>(
+    type: T,
+    fields: Fields<T>,
+    options: AddOptions = {},
+  ): Promise<string> {
     const request = { ...adding(options), grain: writeGrain(type, fields) };
     return (await this.#memory.add(request, options)).hash;
   }
@@ -116,7 +122,10 @@ export class Client {
   }
 
   /** Removes one grain for good. */
-  async forget(hash: string, options: WriteOptions & { justification?: string } = {}): Promise<void> {
+  async forget(
+    hash: string,
+    options: WriteOptions & { justification?: string } = {},
+  ): Promise<void> {
     const request = { ...writing(options, "justification"), justification: options.justification };
     await this.#memory.forget({ ...request, hash }, options);
   }
@@ -127,13 +136,19 @@ export class Client {
     options: NamespaceOptions & { mentions?: boolean } = {},
   ): Promise<Erasure> {
     const namespace = namespaceOf(options, "mentions");
-    const request = { namespace, subject: checkName(subject, "subject"), mentions: options.mentions };
+    const request = {
+      namespace,
+      subject: checkName(subject, "subject"),
+      mentions: options.mentions,
+    };
     const all = [];
     const erase = (pageToken: string) =>
       this.stubs.governance.forgetSubject({ ...request, pageToken }, options);
     for await (const page of pages(erase)) all.push(page);
     const erased = new Set(all.flatMap((page) => page.erased));
-    const derived = new Set(all.flatMap((page) => page.derived).filter((hash) => !erased.has(hash)));
+    const derived = new Set(
+      all.flatMap((page) => page.derived).filter((hash) => !erased.has(hash)),
+    );
     return { erased: [...erased], kept: all.flatMap((page) => page.kept), derived: [...derived] };
   }
 
@@ -144,12 +159,18 @@ export class Client {
   }
 
   /** A grain or undefined for each address. */
-  async getMany(hashes: readonly string[], options: ReadOptions = {}): Promise<(Grain | undefined)[]> {
+  async getMany(
+    hashes: readonly string[],
+    options: ReadOptions = {},
+  ): Promise<(Grain | undefined)[]> {
     const request = readingGrains(options);
     const found = new Map<string, Grain>();
     const wanted = [...new Set(hashes)];
     while (wanted.length) {
-      const reply = await this.#memory.getMany({ ...request, hashes: wanted.splice(-MAX_PAGE) }, options);
+      const reply = await this.#memory.getMany(
+        { ...request, hashes: wanted.splice(-MAX_PAGE) },
+        options,
+      );
       for (const grain of grainsOf(reply.grains, request.namespace)) found.set(grain.hash, grain);
       wanted.push(...reply.unread);
     }
@@ -160,7 +181,9 @@ export class Client {
   async history(hash: string, options: ReadOptions = {}): Promise<Grain[]> {
     const request = { ...readingGrains(options), hash };
     const versions = [];
-    for await (const page of pages((pageToken) => this.#memory.history({ ...request, pageToken }, options))) {
+    for await (const page of pages((pageToken) =>
+      this.#memory.history({ ...request, pageToken }, options),
+    )) {
       versions.push(...grainsOf(page.grains, request.namespace));
     }
     return versions;
@@ -175,7 +198,9 @@ export class Client {
       selection: selectionOf(options),
       pageSize: positive("pageSize", options.pageSize),
     };
-    for await (const page of pages((pageToken) => this.#memory.scan({ ...request, pageToken }, options))) {
+    for await (const page of pages((pageToken) =>
+      this.#memory.scan({ ...request, pageToken }, options),
+    )) {
       yield* grainsOf(page.grains, request.namespace) as Grain<T>[];
     }
   }
@@ -199,7 +224,11 @@ export class Client {
       namespaces: [] as string[],
     };
     if ("namespaces" in options) {
-      if (!Array.isArray(options.namespaces) || !options.namespaces.length || "namespace" in options) {
+      if (
+        !Array.isArray(options.namespaces) ||
+        !options.namespaces.length ||
+        "namespace" in options
+      ) {
         throw invalid("namespaces", "must be an array of one or more, in place of namespace");
       }
       request.namespaces = options.namespaces.map((name) => checkName(name, "namespaces"));
@@ -228,9 +257,14 @@ export class Client {
       kinds: [...(options.kinds ?? [])],
       view: pb.View.BLOB,
     };
-    const after = (cursor: string) => this.#memory.changes({ ...request, cursor }, this.#waiting(options));
+    const after = (cursor: string) =>
+      this.#memory.changes({ ...request, cursor }, this.#waiting(options));
     const { cursor = "" } = options;
-    return new Watcher(after, request.namespace, cursor === "now" ? (await after(cursor)).cursor : cursor);
+    return new Watcher(
+      after,
+      request.namespace,
+      cursor === "now" ? (await after(cursor)).cursor : cursor,
+    );
   }
 
   /** Resolves when the grains written so far have their vectors. */
@@ -246,7 +280,9 @@ export class Client {
   async namespaces(options: CallOptions = {}): Promise<pb.Namespace[]> {
     checkKeys(options, ["signal"]);
     const found = [];
-    for await (const page of pages((pageToken) => this.#memory.listNamespaces({ pageToken }, options))) {
+    for await (const page of pages((pageToken) =>
+      this.#memory.listNamespaces({ pageToken }, options),
+    )) {
       found.push(...page.namespaces);
     }
     return found.sort((a, b) => (a.name < b.name ? -1 : 1));

@@ -74,7 +74,8 @@ export class Connection implements Transport {
     const request = this.#completed(method.input, input);
     const headers = this.#headers(header);
     const started = performance.now();
-    const leftMs = () => started + Math.min(timeoutMs ?? this.timeoutMs, MAX_TIMEOUT_MS) - performance.now();
+    const leftMs = () =>
+      started + Math.min(timeoutMs ?? this.timeoutMs, MAX_TIMEOUT_MS) - performance.now();
     let spareCopies = this.#links.length - 1;
     let telling: GrainmeshError | undefined;
     for (let backoffMs = 20; ; backoffMs = Math.min(2 * backoffMs, 250)) {
@@ -101,7 +102,8 @@ export class Connection implements Transport {
       // Servers that have never answered are more likely wrong addresses than restarting.
       const hopeless =
         !this.#hasAnswered && performance.now() - started > FIRST_CONTACT_MS * this.#links.length;
-      const pauseMs = Number(error.metadata.retry_after_ms ?? 0) + (backoffMs * (1 + Math.random())) / 2;
+      const pauseMs =
+        Number(error.metadata.retry_after_ms ?? 0) + (backoffMs * (1 + Math.random())) / 2;
       if (!passing || hopeless || leftMs() <= pauseMs) throw telling;
       await sleep(pauseMs, undefined, { signal }).catch(() => signal?.throwIfAborted());
     }
@@ -156,7 +158,8 @@ export class Connection implements Transport {
 
   #checkWanted(signal: AbortSignal | undefined): void {
     signal?.throwIfAborted();
-    if (this.#closed) throw new Unavailable("the client is closed", { reason: "ERR_CLIENT_CLOSED" });
+    if (this.#closed)
+      throw new Unavailable("the client is closed", { reason: "ERR_CLIENT_CLOSED" });
   }
 
   /** Leaves a server that failed. */

@@ -60,7 +60,9 @@ export function writeGrain(type: string, fields: unknown, prefix = ""): GrainMes
   const kind = TYPES.find(({ name }) => name === type);
   if (!kind) {
     const renamed = TYPES.find(({ formerName }) => formerName && formerName === type);
-    const hint = renamed ? `it is now "${renamed.name}"` : `use ${TYPES.map((t) => t.name).join(", ")}`;
+    const hint = renamed
+      ? `it is now "${renamed.name}"`
+      : `use ${TYPES.map((t) => t.name).join(", ")}`;
     throw invalid(`${prefix}type`, `unknown grain type "${type}"; ${hint}`, "ERR_UNKNOWN_TYPE");
   }
   const grain = create(GrainSchema);

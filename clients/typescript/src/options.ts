@@ -47,12 +47,17 @@ export function checkRequest(schema: DescMessage, given: unknown, path = "reques
     return given.forEach((item, at) => checkRequest(schema, item, `${path}[${at}]`));
   }
   if (!isMap(given) || given.$typeName) return;
-  checkKeys(given, schema.members.map((member) => member.localName), path);
+  checkKeys(
+    given,
+    schema.members.map((member) => member.localName),
+    path,
+  );
   for (const member of schema.members) {
     let value = given[member.localName];
     const choice = member.kind === "oneof" && isMap(value) ? value : undefined;
     const field = member.kind === "field" ? member : schema.field[String(choice?.case)];
-    if (choice?.case !== undefined && !field) throw invalid(`${path}.${choice.case}`, "is not known");
+    if (choice?.case !== undefined && !field)
+      throw invalid(`${path}.${choice.case}`, "is not known");
     if (choice) value = choice.value;
     if (!field?.message) continue;
     if (field.fieldKind === "map" && isMap(value)) value = Object.values(value);

@@ -56,10 +56,16 @@ function filterOf(where: unknown, writer: ValueWriter, depth: number): pb.Filter
     const path = `where.${field}`;
     const quantifier = QUANTIFIERS.get(field);
     if (quantifier) {
-      if (field !== "not" && !Array.isArray(test)) throw invalid(path, "must be an array of filters");
-      return group(quantifier, [test].flat().map((part) => filterOf(part, writer, inner + 1)));
+      if (field !== "not" && !Array.isArray(test))
+        throw invalid(path, "must be an array of filters");
+      return group(
+        quantifier,
+        [test].flat().map((part) => filterOf(part, writer, inner + 1)),
+      );
     }
-    const tests = Object.entries(isMap(test) ? test : { [Array.isArray(test) ? "contains" : "eq"]: test });
+    const tests = Object.entries(
+      isMap(test) ? test : { [Array.isArray(test) ? "contains" : "eq"]: test },
+    );
     if (!tests.length) throw invalid(path, "has no operator");
     // An undefined operand is refused: to leave its condition out would widen the result.
     return tests.map(([op, given]) => {

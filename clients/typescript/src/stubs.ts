@@ -26,5 +26,7 @@ export type Stubs = { readonly [Name in keyof typeof SERVICES]: Client<(typeof S
 
 export function stubsOn(transport: Transport): Stubs {
   const services = Object.entries(SERVICES);
-  return Object.fromEntries(services.map(([name, of]) => [name, createClient(of, transport)])) as Stubs;
+  return Object.fromEntries(
+    services.map(([name, of]) => [name, createClient(of, transport)]),
+  ) as Stubs;
 }

@@ -20,7 +20,8 @@ export class Float {
   }
 }
 
-export type Data = null | boolean | number | bigint | Float | string | Uint8Array | Data[] | DataMap;
+export type Data =
+  null | boolean | number | bigint | Float | string | Uint8Array | Data[] | DataMap;
 
 /** As in JSON, a key whose value is undefined is left out. */
 export interface DataMap {

@@ -26,7 +26,11 @@ export class Watcher implements AsyncIterable<Change> {
   readonly #namespace: string;
   #cursor: string;
 
-  constructor(after: (cursor: string) => Promise<ChangesResponse>, namespace: string, cursor: string) {
+  constructor(
+    after: (cursor: string) => Promise<ChangesResponse>,
+    namespace: string,
+    cursor: string,
+  ) {
     this.#after = after;
     this.#namespace = namespace;
     this.#cursor = cursor;

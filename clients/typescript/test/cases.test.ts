@@ -10,7 +10,11 @@ import { all, COFFEE, db, EAST, fresh, given, hashes, MODES, times } from "./sup
 async function assertEveryRead(options: RecallOptions<"belief">, expected: string[]) {
   const { k: _, ...selection } = options;
   const reads = MODES.map((mode) => db.recall("coffee", { ...options, mode, vector: EAST }));
-  for (const found of await Promise.all([...reads, db.recall("", options), all(db.scan(selection))])) {
+  for (const found of await Promise.all([
+    ...reads,
+    db.recall("", options),
+    all(db.scan(selection)),
+  ])) {
     assert.deepEqual(hashes(found).sort(), expected.toSorted());
   }
   assert.equal(await db.count(selection), expected.length);
@@ -35,7 +39,9 @@ test("case: foo and foobar", async () => {
 
 test("case: interleaved writes to two namespaces", async () => {
   const homes = [fresh(), fresh()];
-  const added = await Promise.all(times(80, (at) => db.add("event", { content: "a" }, homes[at % 2])));
+  const added = await Promise.all(
+    times(80, (at) => db.add("event", { content: "a" }, homes[at % 2])),
+  );
   for (const [side, home] of homes.entries()) {
     const found = hashes(await all(db.scan({ ...home, pageSize: 16 })));
     assert.deepEqual(found.sort(), added.filter((_, at) => at % 2 === side).sort());
@@ -63,12 +69,18 @@ test("case: a misspelled or missing option is named, and never widens a call", a
       return error instanceof InvalidArgument;
     });
   }
-  await assert.rejects(db.stubs.memory.count({ selection: { wher: {} } } as object), /selection.wher/);
+  await assert.rejects(
+    db.stubs.memory.count({ selection: { wher: {} } } as object),
+    /selection.wher/,
+  );
   assert.throws(() => connect(given.address, { tokn: "a" } as object), /tokn/);
 });
 
 test("case: equal content is forgotten in one namespace", async () => {
-  const blob = Buffer.from("01000200000000000082a7636f6e74656e74a6636f66666565a174a56576656e74", "hex");
+  const blob = Buffer.from(
+    "01000200000000000082a7636f6e74656e74a6636f66666565a174a56576656e74",
+    "hex",
+  );
   const [a, b] = [fresh(), fresh()];
   const hash = await db.putBlob(blob, { ...a, vector: EAST });
   assert.equal(await db.putBlob(blob, { ...b, vector: EAST }), hash);
@@ -79,10 +91,19 @@ test("case: equal content is forgotten in one namespace", async () => {
 
 test("case: 3 beliefs among 500 matching events", async () => {
   const ns = fresh();
-  await db.addBatch(times(500, () => ({ type: "event", fields: { content: "coffee" }, vector: EAST })), ns);
-  const beliefs = await db.addBatch(times(3, () => ({ type: "belief", fields: COFFEE, vector: [0, 1, 0, 0] })), ns);
+  await db.addBatch(
+    times(500, () => ({ type: "event", fields: { content: "coffee" }, vector: EAST })),
+    ns,
+  );
+  const beliefs = await db.addBatch(
+    times(3, () => ({ type: "belief", fields: COFFEE, vector: [0, 1, 0, 0] })),
+    ns,
+  );
   await assertEveryRead({ ...ns, type: "belief", k: 3 }, beliefs);
-  await assertEveryRead({ ...ns, where: { subject: { in: ["john"] }, not: { tags: ["x"] } }, k: 3 }, beliefs);
+  await assertEveryRead(
+    { ...ns, where: { subject: { in: ["john"] }, not: { tags: ["x"] } }, k: 3 },
+    beliefs,
+  );
 });
 
 test("case: superseded and forgotten grains are in no result", async () => {
@@ -90,8 +111,14 @@ test("case: superseded and forgotten grains are in no result", async () => {
   const old = await db.add("belief", { ...COFFEE, importance: 0.5 }, { ...ns, vector: EAST });
   const now = await db.supersede(old, { importance: null }, { ...ns, vector: EAST });
   await assertEveryRead(ns, [now]);
-  const versions = (await db.history(now, ns)).map((grain) => [grain.supersededBy, grain.fields.importance]);
-  assert.deepEqual(versions, [[now, 0.5], [undefined, undefined]]);
+  const versions = (await db.history(now, ns)).map((grain) => [
+    grain.supersededBy,
+    grain.fields.importance,
+  ]);
+  assert.deepEqual(versions, [
+    [now, 0.5],
+    [undefined, undefined],
+  ]);
   await db.forget(now, ns);
   await assertEveryRead({ ...ns, includeSuperseded: true }, [old]);
   assert.deepEqual((await db.stubs.graph.listTriples({ ...ns, subject: "john" })).grains, []);
@@ -101,14 +128,20 @@ test("case: erasing a subject lists the derived grains", async () => {
   const ns = fresh();
   const premise = await db.add("belief", COFFEE, ns);
   const derived = await db.add("reasoning", { premises: [premise] }, ns);
-  assert.deepEqual(await db.forgetSubject("john", ns), { erased: [premise], kept: [], derived: [derived] });
+  assert.deepEqual(await db.forgetSubject("john", ns), {
+    erased: [premise],
+    kept: [],
+    derived: [derived],
+  });
 });
 
 test("case: two writers supersede one version", async () => {
   const ns = fresh();
   const first = await db.add("belief", COFFEE, ns);
   const lost = (error: unknown) => `lost to ${error instanceof Conflict && error.winner}`;
-  const outcomes = await Promise.all(times(2, (at) => db.supersede(first, { object: `${at}` }, ns).catch(lost)));
+  const outcomes = await Promise.all(
+    times(2, (at) => db.supersede(first, { object: `${at}` }, ns).catch(lost)),
+  );
   const winner = (await db.get(first, ns)).supersededBy;
   assert.deepEqual(outcomes.sort(), [winner, `lost to ${winner}`]);
 });
@@ -124,7 +157,10 @@ test("case: scripts without spaces", async () => {
   ]) {
     await db.add("event", { content }, ns);
     const hits = await db.recall(query, { ...ns, type: "event" });
-    assert.deepEqual(hits.map((hit) => hit.grain.fields.content), [content]);
+    assert.deepEqual(
+      hits.map((hit) => hit.grain.fields.content),
+      [content],
+    );
   }
 });
 

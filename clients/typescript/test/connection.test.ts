@@ -14,7 +14,9 @@ const { address, token, ca, otherCa } = given.guarded;
 // These mostly wait, so they do it together.
 describe("a connection", { concurrency: true }, () => {
   test("has a stub for every public method", () => {
-    const methods = Object.values(db.stubs).map((stub) => Object.keys(stub).sort().join().toLowerCase());
+    const methods = Object.values(db.stubs).map((stub) =>
+      Object.keys(stub).sort().join().toLowerCase(),
+    );
     const served = Object.values(given.services).map((names) => names.sort().join().toLowerCase());
     assert.deepEqual(methods.sort(), served.sort());
     assert.ok(MemoryService.typeName in given.services);
@@ -51,7 +53,10 @@ describe("a connection", { concurrency: true }, () => {
   });
 
   test("gives up on a server that accepts and says nothing", async (t) => {
-    const silent = createServer((socket) => socket.resume().on("error", () => {})).listen(0, "127.0.0.1");
+    const silent = createServer((socket) => socket.resume().on("error", () => {})).listen(
+      0,
+      "127.0.0.1",
+    );
     await once(silent, "listening");
     t.after(() => silent.close());
     const client = connect(`127.0.0.1:${(silent.address() as AddressInfo).port}`, { ca });
@@ -62,7 +67,11 @@ describe("a connection", { concurrency: true }, () => {
     const [ns, between] = [fresh(), await relay(t)];
     await db.add("belief", COFFEE, ns);
     const watcher = await connect(between.address).watch({ ...ns, cursor: "now" });
-    const three = () => db.addBatch(times(3, () => ({ type: "belief", fields: COFFEE })), ns);
+    const three = () =>
+      db.addBatch(
+        times(3, () => ({ type: "belief", fields: COFFEE })),
+        ns,
+      );
     const [written, seen] = [await three(), [] as string[]];
     for await (const change of watcher) {
       if (seen.push(change.hash) === 11) break;
@@ -94,13 +103,20 @@ describe("a connection", { concurrency: true }, () => {
   test("carries its token over TLS, on streams too", async () => {
     const [ns, admin] = [fresh(), connect(address, { token, ca })];
     const terms = { principal: "did:key:ann", verbs: ["read"], namespaces: [ns.namespace] };
-    const reader = connect(address, { ca, token: (await admin.stubs.access.createToken(terms)).secret });
+    const reader = connect(address, {
+      ca,
+      token: (await admin.stubs.access.createToken(terms)).secret,
+    });
     const hash = await admin.add("belief", COFFEE, ns);
     assert.equal((await reader.get(hash, ns)).hash, hash);
     await assert.rejects(reader.forget(hash, ns), Denied);
-    const large = times(12, () => ({ type: "state", fields: { context: { a: "x".repeat(2 ** 20 - 99) } } }) as const);
+    const large = times(
+      12,
+      () => ({ type: "state", fields: { context: { a: "x".repeat(2 ** 20 - 99) } } }) as const,
+    );
     await assert.rejects(connect(address, { ca }).addBatch(large), Unauthenticated);
-    const first = (namespace: string) => reader.stubs.memory.watch({ namespace })[Symbol.asyncIterator]().next();
+    const first = (namespace: string) =>
+      reader.stubs.memory.watch({ namespace })[Symbol.asyncIterator]().next();
     assert.equal((await first(ns.namespace)).value.changes[0].grain.hash, hash);
     await assert.rejects(first("other"), Denied);
     reader.close();
@@ -112,11 +128,17 @@ describe("a connection", { concurrency: true }, () => {
     const admin = connect(address, { token, ca });
     const { secret } = await admin.stubs.access.createToken({ ...terms, quota: { callsPerS: 8n } });
     const slow = connect(address, { ca, token: secret });
-    assert.deepEqual(await Promise.all(times(12, () => slow.count())), times(12, () => 0));
+    assert.deepEqual(
+      await Promise.all(times(12, () => slow.count())),
+      times(12, () => 0),
+    );
   });
 
   test("refuses a server that it cannot trust", async () => {
-    const clients = [connect(address, { token, ca: otherCa }), connect(address, { token, tls: true })];
+    const clients = [
+      connect(address, { token, ca: otherCa }),
+      connect(address, { token, tls: true }),
+    ];
     await Promise.all([
       ...clients.map((client) => assert.rejects(client.count(), { reason: "ERR_TLS" })),
       assert.rejects(connect(address, { token }).count(), /does it want TLS/),
@@ -133,7 +155,14 @@ describe("a connection", { concurrency: true }, () => {
   });
 
   test("refuses bad settings at once", () => {
-    for (const wrong of ["", "host", "http://127.0.0.1:1", "127.0.0.1:1@host:2", "127.0.0.1:99999", []]) {
+    for (const wrong of [
+      "",
+      "host",
+      "http://127.0.0.1:1",
+      "127.0.0.1:1@host:2",
+      "127.0.0.1:99999",
+      [],
+    ]) {
       assert.throws(() => connect(wrong), { field: "address" });
     }
     assert.throws(() => connect(address, { token: "a\n" }), { field: "token" });

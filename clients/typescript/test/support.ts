@@ -23,7 +23,8 @@ export const EAST = [1, 0, 0, 0];
 export const MODES = ["keyword", "vector", "hybrid"] as const;
 
 export const fresh = () => ({ namespace: randomUUID() });
-export const times = <T>(length: number, make: (at: number) => T) => Array.from({ length }, (_, at) => make(at));
+export const times = <T>(length: number, make: (at: number) => T) =>
+  Array.from({ length }, (_, at) => make(at));
 
 export function hashes(found: ({ hash: string } | { grain: { hash: string } })[]): string[] {
   return found.map((one) => ("hash" in one ? one : one.grain).hash);
@@ -49,8 +50,15 @@ export async function relay(test: TestContext) {
   };
   const server = createServer({ noDelay: true }, (client) => {
     if (state.isDown) return client.destroy();
-    const upstream = dial({ port: Number(given.address.split(":")[1]), host: "127.0.0.1", noDelay: true });
-    for (const [one, other] of [[client, upstream], [upstream, client]] as const) {
+    const upstream = dial({
+      port: Number(given.address.split(":")[1]),
+      host: "127.0.0.1",
+      noDelay: true,
+    });
+    for (const [one, other] of [
+      [client, upstream],
+      [upstream, client],
+    ] as const) {
       sockets.add(one.on("error", () => {}).on("close", () => other.destroy()));
     }
     client.on("data", (data) => state.heard.push(data)).pipe(upstream);
