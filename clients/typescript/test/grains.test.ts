@@ -164,8 +164,8 @@ test("what a grain cannot hold is refused by name, and nothing is stored", async
   }
   // @ts-expect-error a belief needs its object
   await assert.rejects(db.add("belief", { subject: "a", relation: "b" }, ns), { field: "object" });
-  // @ts-expect-error importance is a number
   await assert.rejects(
+    // @ts-expect-error importance is a number
     db.add("event", { content: "a", importance: "high" }, ns),
     /must be a number/,
   );
