@@ -65,7 +65,7 @@ def _table_block(data, handle, at=0):
     body, compression = data[start : start + size], data[start + size]
     if not compression:
         return body, at
-    assert compression == 5, "not LZ4HC"
+    assert compression == 4, "not LZ4"
     whole, skip = _varint(body, 0)
     return lz4.block.decompress(body[skip:], whole), at
 

@@ -31,8 +31,7 @@ def _options() -> rocksdict.Options:
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
-    # Index keys shrink more than with plain LZ4, in the background, and are as quick to read.
-    options.set_compression_type(rocksdict.DBCompressionType.lz4hc())
+    options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(32 * MIB)
     options.set_max_write_buffer_number(3)
     # Every add looks its address up and almost never finds it.
