@@ -202,3 +202,18 @@ def test_sources_share_by_priority_and_pass_on_what_they_leave(sources):
 )
 def test_the_count_is_not_below_that_of_real_tokenizers(text, real):
     assert real <= count_tokens(text) <= 1.7 * real
+
+
+def test_a_context_shows_what_each_primitive_is_for(store, fresh):
+    p, ns = store.primitives, {"namespace": fresh}
+    p.entity("Robert", "person", aliases=["Bob", "Rob"], **ns)
+    p.reasoning("Why is it slow?", "No index", **ns)
+    p.skill("greet", "Hello, you", description="Says hello", **ns)
+    p.skill("part", "Goodbye", **ns)
+    text = store.query("ASSEMBLE FROM a: (RECALL) FORMAT text", **ns).text
+    assert sorted(text.splitlines()) == [
+        "[action] Goodbye (tool: part, phase: definition)",
+        "[action] Says hello (tool: greet, phase: definition, template: Hello, you)",
+        "[belief] Robert is a person (confidence: 1.0, aliases: Bob; Rob)",
+        "[reasoning] Why is it slow?: No index",
+    ]

@@ -17,17 +17,17 @@ Scalar = str | int | float | bool
 _DAY_S = 86_400
 # For each type: the fields that may hold its text, and its attributes. Those with ? are optional.
 _TYPES = {
-    "belief": ("", "subject confidence? decision_rationale?"),
+    "belief": ("", "subject confidence? decision_rationale? entity_aliases?"),
     "event": ("content content_blocks", "subject role time?"),
     "state": ("plan context", "subject"),
     "workflow": ("steps nodes", "subject trigger?"),
     "action": (
         "error content stdout stderr input code tool_description skill_template",
-        "tool resource action_status is_error phase?",
+        "tool resource action_status is_error phase? skill_template?",
     ),
     "observation": ("context", "subject observer?"),
     "goal": ("description", "subject state? deadline?"),
-    "reasoning": ("conclusion thinking_content", "reasoning_type?"),
+    "reasoning": ("conclusion thinking_content", "subject reasoning_type?"),
     "consensus": ("agreed_content context", "tallied threshold? agreement_count?"),
     "consent": ("purposes scope", "grantor_did grantee_did"),
 }
@@ -41,6 +41,8 @@ _RENAMED = {
     "source_type": "source",
     "decision_rationale": "why",
     "action_status": "progress",
+    "entity_aliases": "aliases",
+    "skill_template": "template",
 }
 
 
@@ -123,7 +125,10 @@ class Elements:
             and {"subject", "relation", "object"} <= fields.keys()
         ):
             triple = _prose(fields["subject"]), _prose(fields["relation"]), _prose(fields["object"])
-        return Element(kind, _content(grain), attributes, triple)
+        content = _content(grain)
+        if not projection and attributes.get("template") == content:
+            del attributes["template"]
+        return Element(kind, content, attributes, triple)
 
     def _status(self, grain: Grain) -> str:
         """What a reader must know in order not to take the grain for current truth."""
