@@ -26,7 +26,7 @@ from grainmesh_node.reads import Reads
 from grainmesh_node.role import Alone, Role
 from grainmesh_node.state import commands
 from grainmesh_node.state.machine import Machine
-from grainmesh_node.storage import keys
+from grainmesh_node.storage import keys, upgrades
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder, sync_folder
 from grainmesh_node.storage.records import NO_EMBEDDER, Model
@@ -66,6 +66,7 @@ class Node:
             stack.callback(database.close)
             sync_folder(folder.path)
             sync_folder(folder.path.parent)
+            upgrades.index_primitives(database)
             self.machine = machine = Machine(database)
             collection = role.collection(database.get(keys.REPLICA_ID) or b"")
             qdrant = (qdrant_url, collection) if qdrant_url else None

@@ -49,6 +49,7 @@ LOCAL = b"\xff"
 APPLIED = LOCAL + b"applied"
 LOG_NOTES = LOCAL + b"log/"
 REPLICA_ID = LOCAL + b"id"
+PRIMITIVES_INDEXED = LOCAL + b"primitives"  # see upgrades.py
 DUE = LOCAL + b"due/"  # namespace -> when its first timer is due
 LAST_ERASURE = LOCAL + b"erasure"  # -> index of the last entry that erased or swept anything
 PURGED = LOCAL + b"purged"  # -> index of the last erasure whose bytes have left the folder
