@@ -26,7 +26,7 @@ def terms_of(field: Field, texts: Iterable[str]) -> list[bytes]:
 def needs_of(view: View, ends: list[list[bytes]], relations: Collection[str]) -> list[list[bytes]]:
     """For `View.speakers`: the beliefs that have a term of each list, and one of any relations."""
     if ends and view.has_end_terms:
-        among = relations or [None]
+        among: Collection[str | None] = relations or [None]
         return [[indexes.end_term(term, r) for term in terms for r in among] for terms in ends]
     by_relation = [terms_of(RELATION, relations)] if relations else []
     return [*ends, *by_relation, [indexes.type_term(indexes.BELIEF)]]

@@ -26,6 +26,9 @@ _TABLES_A_COMPACTION = 16  # about 1 GiB
 def _options() -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
     table.set_bloom_filter(10, False)
+    # Twice the defaults: index keys compress better, and a read is no slower.
+    table.set_block_size(8192)
+    table.set_block_restart_interval(32)
     table.set_data_block_index_type(rocksdict.DataBlockIndexType.binary_and_hash())
     table.set_block_cache(rocksdict.Cache(128 * MIB))
     options = rocksdict.Options(raw_mode=True)
