@@ -18,6 +18,8 @@ RUN ln -s /opt/grainmesh/bin/grainmesh /usr/local/bin/grainmesh \
 ENV HF_HOME=/opt/models
 ENV HF_HUB_OFFLINE=1
 ENV HOME=/tmp
+# etcd 3.4 does not start on ARM without this.
+ENV ETCD_UNSUPPORTED_ARCH=arm64
 USER 7410
 EXPOSE 7410 7411
 ENTRYPOINT ["grainmesh"]

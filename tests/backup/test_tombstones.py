@@ -180,3 +180,9 @@ def test_the_wrong_files_are_refused(story, sample, tmp_path):
     ):
         assert words in last_error(restore(source, "--tombstones", tombstones, "--data", new))
         assert contents(new) == {}
+
+
+def test_an_earlier_export_of_another_store_is_refused_too(story, sample, tmp_path):
+    backup(tmp_path / "theirs", "--data", sample.store).ok()
+    done = restore(tmp_path / "theirs", "--tombstones", story.export, "--data", tmp_path / "new")
+    assert "of another store" in last_error(done)

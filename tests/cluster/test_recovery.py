@@ -13,7 +13,7 @@ from grainmesh_consensus.etcd.reader import LOG_KEY
 from grainmesh_router.local import layout as layouts
 from grainmesh_router.local.processes import replica_arguments
 from tests.support.cluster_load import note
-from tests.support.nodes import wait_until
+from tests.support.nodes import outdate, wait_until
 from tests.support.processes import run_here
 from tests.support.running_cluster import running_cluster
 
@@ -34,6 +34,8 @@ def test_recovery_keeps_the_entries_that_only_a_surviving_member_has(tmp_path, c
         assert "stop `grainmesh cluster up` first" in up.command("recover", "--cell", 0).refusal()
     for lost in ("r0", "r2"):
         shutil.rmtree(tmp_path / "cell-0" / lost)
+    if command == "cluster":
+        outdate(config.data)  # which a recovery mends too
 
     def recover():
         if command == "cluster":

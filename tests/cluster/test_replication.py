@@ -16,7 +16,7 @@ from grainmesh_node.cell import replica as replicas
 from grainmesh_node.state import cell_operations, commands
 from tests.support.cluster_load import assert_sound, noise, note
 from tests.support.hosted_cluster import empty_log, etcd_of, hosted_cluster, kill_members
-from tests.support.nodes import wait_until
+from tests.support.nodes import outdate, wait_until
 
 R0, R1, R2 = (0, 0), (0, 1), (0, 2)
 
@@ -106,17 +106,27 @@ def test_appends_are_refused_while_trimming_stalls_and_resume_after(cluster, mon
     note(db, "taken", name)
 
 
+def test_a_cell_with_older_rules_is_neither_followed_nor_joined(cluster, monkeypatch):
+    cluster.stop(R1, R2)
+    outdate(cluster.config(R1).data)
+    assert "run `grainmesh cluster recover`" in fatal(cluster.start(R1))
+    monkeypatch.setattr(cell_operations, "OLDEST_FEATURE", replicas.SUPPORTED_FEATURE + 1)
+    shutil.rmtree(cluster.config(R2).data)
+    assert "run `grainmesh cluster recover`" in fatal(cluster.start(R2))
+
+
 def test_the_feature_version_rises_only_when_every_replica_has_it(cluster, monkeypatch):
     cluster.stop(R2, (1, 0), (1, 1), (1, 2))
     await_polls(cluster.replicas[R0], 2)
     await_polls(cluster.replicas[R1], 2)
+    later = replicas.SUPPORTED_FEATURE + 1
     with monkeypatch.context() as upgraded:
-        upgraded.setattr(cell_operations, "SUPPORTED_FEATURE", 2)
-        upgraded.setattr(replicas, "SUPPORTED_FEATURE", 2)
+        upgraded.setattr(cell_operations, "SUPPORTED_FEATURE", later)
+        upgraded.setattr(replicas, "SUPPORTED_FEATURE", later)
         await_polls(cluster.replicas[R0])
-        assert cluster.replicas[R0].status().feature == 1
+        assert cluster.replicas[R0].status().feature == later - 1
         cluster.start(R2)
-        wait_until(lambda: all(r.status().feature == 2 for r in cluster.replicas.values()))
+        wait_until(lambda: all(r.status().feature == later for r in cluster.replicas.values()))
         cluster.stop(R0, R1, R2)
     assert "upgrade this node" in fatal(cluster.start(R2))
 

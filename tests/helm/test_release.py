@@ -11,7 +11,7 @@ import pytest
 import grainmesh
 from tests.support.cluster_load import note, under_load
 from tests.support.kubelet import Kubelet
-from tests.support.kubernetes import CHART, Namespace, control_plane
+from tests.support.kubernetes import CHART, Namespace, control_plane, eventually
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +69,37 @@ def test_every_option_installs_and_secrets_last_through_upgrade_and_reinstall(pl
     namespace.deploy(cells=2).ok()
     assert "before-rollback" in namespace.helm("rollback", "grainmesh", 1, "--timeout=1s").err
     assert cells(namespace) == [0, 1]
+
+
+def test_a_cell_stays_while_the_job_of_a_failed_upgrade_may_still_give_it_slots(plane):
+    namespace = Namespace(plane, "reverted")
+
+    def finish(revision):
+        def pods():
+            return [p for p in namespace.all("pods") if f"-resize-{revision}-" in p]
+
+        [pod] = eventually(pods)
+        namespace.request(
+            "PATCH",
+            f"pods/{pod}/status",
+            json={"status": {"phase": "Succeeded"}},
+            headers={"Content-Type": "application/merge-patch+json"},
+        ).raise_for_status()
+        job = f"jobs/grainmesh-resize-{revision}"
+        eventually(lambda: namespace.get(job)["status"].get("succeeded"))
+
+    namespace.deploy().ok()
+    namespace.helm("upgrade", "grainmesh", CHART, "--set=cells=2", "--wait", "--timeout=1s")
+    namespace.deploy(cells=1).ok()
+    finish(3)
+    assert "grainmesh-resize-2" in namespace.all("jobs")
+    namespace.deploy(cells=1).ok()
+    assert cells(namespace) == [0, 1]
+
+    namespace.request("DELETE", "jobs/grainmesh-resize-2?propagationPolicy=Background")
+    finish(4)
+    namespace.deploy(cells=1).ok()
+    assert cells(namespace) == [0]
 
 
 class Release:

@@ -61,7 +61,7 @@ def test_bad_values_are_refused_by_name(values, cause):
 
 def test_every_container_is_read_only_and_has_requests(objects):
     specs = [pod["spec"] for _, pod in pods(objects)]
-    assert len(specs) == 10
+    assert len(specs) == 9
     for container in (c for s in specs for c in s.get("initContainers", []) + s["containers"]):
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert container["resources"]["requests"].keys() == {"cpu", "memory"}
@@ -100,6 +100,26 @@ def test_each_certificate_fits_the_names_that_it_is_reached_by_and_no_other_ca(o
         check(secret, host, secret)
     with pytest.raises(verification.VerificationError):
         check("tls", "localhost", "cluster-tls")
+
+
+def test_a_recovery_knows_its_own_name_and_no_job_waits_for_its_cell(objects):
+    spec = objects["Job", "memory-grainmesh-recover"]["spec"]["template"]["spec"]
+    given = dict(word.split("=", 1) for word in spec["containers"][0]["args"] if "=" in word)
+    [host] = spec["hostAliases"][0]["hostnames"]
+    assert f"{given['--name']}={host}:7500" in given["--replicas"].split(",")
+    assert ("Job", "memory-grainmesh-resize-1") not in objects
+
+
+def test_a_new_claim_for_backups_is_mounted_at_once_so_that_it_binds():
+    objects = rendered({"backup": {"enabled": True}})
+    spec = objects["Job", "memory-grainmesh-resize-1"]["spec"]["template"]["spec"]
+    claim = spec["volumes"][-1]["persistentVolumeClaim"]["claimName"]
+    assert ("PersistentVolumeClaim", claim) in objects
+
+
+def test_a_restarted_replica_holds_up_the_next_until_its_old_address_has_left_dns(objects):
+    spec = objects["StatefulSet", "memory-grainmesh-cell-0"]["spec"]["template"]["spec"]
+    assert spec["containers"][0]["readinessProbe"]["initialDelaySeconds"] >= 30
 
 
 def test_existing_secrets_take_the_place_of_the_charts_own():

@@ -1,10 +1,16 @@
 """An embedded client together with the node behind it, for tests that look inside."""
 
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+
+import msgspec
 
 import grainmesh
 from grainmesh_node.node import Node
+from grainmesh_node.state import cell_keys
+from grainmesh_node.state.cell import OLDEST_FEATURE
+from grainmesh_node.storage import keys, records
+from grainmesh_node.storage.database import Database
 
 
 @contextmanager
@@ -17,6 +23,13 @@ def opened(folder, embedder="none", **options):
 def rows(database, prefix=b""):
     with database.latest() as snapshot:
         return {prefix + rest: value for rest, value in snapshot.items(prefix)}
+
+
+def outdate(folder):
+    """Makes a stopped replica one of a cell whose rules this release no longer has."""
+    with closing(Database(folder / "rocksdb")) as database:
+        cell = msgspec.structs.replace(cell_keys.cell(database.get), feature=OLDEST_FEATURE - 1)
+        database.write({keys.CELL: records.encode(cell)})
 
 
 def wait_until(condition):

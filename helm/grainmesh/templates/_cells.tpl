@@ -1,11 +1,27 @@
+{{/* The first cell that is known to have no slots. The Job of an upgrade that failed is never
+deleted, and may hand out slots after a later one has finished. */}}
+{{- define "grainmesh.emptyFrom" -}}
+{{- $stem := printf "%s-resize-" (include "grainmesh.name" .) }}{{ $from := 1024 -}}
+{{- $last := lookup "batch/v1" "Job" .Release.Namespace (print $stem (sub .Release.Revision 1)) -}}
+{{- if dig "status" "succeeded" 0 $last -}}
+{{- $from = int (index $last.metadata.annotations "grainmesh/cells") -}}
+{{- range $job := (lookup "batch/v1" "Job" .Release.Namespace "").items -}}
+{{- $mayHaveMoved := regexMatch (printf "^%s[0-9]+$" $stem) $job.metadata.name -}}
+{{- range dig "status" "conditions" list $job -}}
+{{- if and (has .type (list "Complete" "Failed")) (lt .lastTransitionTime $last.metadata.creationTimestamp) -}}
+{{- $mayHaveMoved = false -}}
+{{- end -}}
+{{- end -}}
+{{- if $mayHaveMoved }}{{ $from = max $from (index $job.metadata.annotations "grainmesh/cells") }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- $from -}}
+{{- end -}}
+
 {{/* How many cells to run. One past `cells` stays until a resize has emptied it. */}}
 {{- define "grainmesh.cellsToRun" -}}
 {{- $name := include "grainmesh.name" . }}{{ $count := int .Values.cells -}}
-{{- $resize := lookup "batch/v1" "Job" .Release.Namespace (printf "%s-resize-%d" $name (sub .Release.Revision 1)) -}}
-{{- $emptyFrom := 1024 -}}
-{{- if dig "status" "succeeded" 0 $resize -}}
-{{- $emptyFrom = int (index $resize.metadata.annotations "grainmesh/cells") -}}
-{{- end -}}
+{{- $emptyFrom := int (include "grainmesh.emptyFrom" .) -}}
 {{- range (lookup "apps/v1" "StatefulSet" .Release.Namespace "").items -}}
 {{- if regexMatch (printf "^%s-cell-[0-9]+$" $name) .metadata.name -}}
 {{- $cell := .metadata.name | splitList "-" | last | int -}}

@@ -48,6 +48,10 @@
 {{ .Values.adminToken.existingSecret | default (printf "%s-admin-token" (include "grainmesh.name" .)) }}
 {{- end -}}
 
+{{- define "grainmesh.backupClaim" -}}
+{{ .Values.backup.existingClaim | default (printf "%s-backups" (include "grainmesh.name" .)) }}
+{{- end -}}
+
 {{/* The names in the certificate that clients see, as JSON. localhost is for port-forward. */}}
 {{- define "grainmesh.publicNames" -}}
 {{- $names := list (include "grainmesh.routerHost" .) -}}

@@ -71,6 +71,7 @@ securityContext:
 {{- end }}
 {{- end -}}
 
+{{/* Takes the seconds before which the container is not ready. */}}
 {{- define "grainmesh.probes" -}}
 startupProbe:
   httpGet: {path: /healthz, port: http, scheme: HTTPS}
@@ -83,6 +84,7 @@ livenessProbe:
   failureThreshold: 6
 readinessProbe:
   httpGet: {path: /readyz, port: http, scheme: HTTPS}
+  initialDelaySeconds: {{ . }}
   periodSeconds: 2
   timeoutSeconds: 5
 {{- end -}}

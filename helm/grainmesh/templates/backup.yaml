@@ -1,6 +1,6 @@
 {{- $backup := .Values.backup }}
 {{- if $backup.enabled }}
-{{- $claim := $backup.existingClaim | default (printf "%s-backups" (include "grainmesh.name" .)) }}
+{{- $claim := include "grainmesh.backupClaim" . }}
 {{- range $kind, $schedule := dict "backup" $backup.schedule "tombstones" $backup.tombstonesSchedule }}
 {{- $args := list "backup" "/backups/scheduled" (printf "--keep=%d" (int $backup.keep)) }}
 {{- if eq $kind "tombstones" }}{{ $args = append $args "--tombstones-only" }}{{ end }}

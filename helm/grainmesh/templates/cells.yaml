@@ -14,7 +14,6 @@ spec:
   replicas: {{ ternary 0 $.Values.replicas $recovering }}
   # No replica is ready until a majority runs. An update still takes one pod at a time.
   podManagementPolicy: Parallel
-  minReadySeconds: 5
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
@@ -91,7 +90,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 7500}
             - {name: http, containerPort: 7503}
-          {{- include "grainmesh.probes" $ | nindent 10 }}
+          {{- /* Cluster DNS gives a pod's old address for up to 30 s, so the next must not restart
+          before then. minReadySeconds does not hold back a Parallel update. */}}
+          {{- include "grainmesh.probes" 30 | nindent 10 }}
           volumeMounts:
             - {name: data, mountPath: /data}
             {{- include "grainmesh.mounts" (list "cluster-tls" "admin") | nindent 12 }}

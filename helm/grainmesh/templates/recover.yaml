@@ -20,6 +20,9 @@ spec:
     spec:
       {{- include "grainmesh.pod" (list . .Values.node) | nindent 6 }}
       restartPolicy: Never
+      # etcd founds nothing until its own name resolves, and the pod of that name is gone.
+      hostAliases:
+        - {ip: 127.0.0.1, hostnames: [{{ $pod }}.{{ include "grainmesh.nodesHost" . }}]}
       # On the same host it could mount the volume while the replica is still stopping.
       affinity:
         podAntiAffinity:

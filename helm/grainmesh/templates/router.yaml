@@ -49,7 +49,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 7410}
             - {name: http, containerPort: 7411}
-          {{- include "grainmesh.probes" . | nindent 10 }}
+          {{- include "grainmesh.probes" 0 | nindent 10 }}
           volumeMounts: {{- include "grainmesh.mounts" (list "tls" "cluster-tls" "admin") | nindent 12 }}
       volumes: {{- include "grainmesh.volumes" (list . "tls" "cluster-tls" "admin") | nindent 8 }}
 ---

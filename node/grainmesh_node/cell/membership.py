@@ -21,7 +21,7 @@ from grainmesh_node.cell.peers import Peers, chosen_for
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import SUPPORTED_FEATURE
-from grainmesh_node.state.cell_operations import check_feature
+from grainmesh_node.state.cell_operations import check_feature, check_not_outdated
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage.records import Model
 
@@ -73,6 +73,7 @@ class Membership:
             )
         founded = self.persist(lambda: self._find_log(follower.identity))
         self._check_history(follower, founded.identity)
+        check_not_outdated(machine.cell)  # only now, since a checkpoint may replace the state
         self.persist(self._peers.register)
         spool, self._spool = self._spool, None
         self.log = log = EtcdLog(self._etcd, founded, follower, self.trimmer, spool, self._wake.set)

@@ -21,8 +21,8 @@ from grainmesh_consensus.etcd.follower import Follower
 from grainmesh_consensus.etcd.reader import Reader
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.state import cell_keys
-from grainmesh_node.state.cell import Cell
-from grainmesh_node.state.commands import put_catalog
+from grainmesh_node.state.cell import OLDEST_FEATURE, Cell
+from grainmesh_node.state.commands import RaiseFeature, pack, put_catalog
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder
@@ -76,6 +76,9 @@ def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Re
         renewed = follower.identity.recovered_at(follower.position.index)
         # Once the entries are safe in RocksDB, a crash only means running this again.
         follower.bind(renewed)
+        # Every other replica will copy this state, so here the rules can change for all at once.
+        machine.apply(machine.applied, [pack(RaiseFeature(OLDEST_FEATURE), "", 0)])
+        machine.sync()
         for config in replicas:
             if config in unread:
                 kept = config.data / (member.UNREAD_FOLDER + renewed.epoch)

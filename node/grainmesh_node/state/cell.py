@@ -7,8 +7,11 @@ import msgspec
 from grainmesh_api.errors import Unavailable
 from grainmesh_api.slots import slot_of
 
-SUPPORTED_FEATURE = 1
+SUPPORTED_FEATURE = 2
 """Raise this with any change to what apply does, and keep the old rules for cells below it."""
+
+OLDEST_FEATURE = 2
+"""The first whose rules are still here. Only a recovery brings an older cell up to it."""
 
 
 class Place(msgspec.Struct, array_like=True, frozen=True):

@@ -7,7 +7,7 @@ from grainmesh_api.slots import SLOTS
 from grainmesh_consensus.log import Refused
 from grainmesh_node.rules import system
 from grainmesh_node.state import adoption, cell_keys, commands, moves
-from grainmesh_node.state.cell import SUPPORTED_FEATURE, Cell
+from grainmesh_node.state.cell import OLDEST_FEATURE, SUPPORTED_FEATURE, Cell
 from grainmesh_node.state.effects import Effects
 from grainmesh_node.storage.records import Model
 
@@ -20,6 +20,7 @@ def run(effects: Effects, operation: commands.CellOperation) -> Any:
             owned = bytes([operation.number == 0]) * SLOTS
             effects.cell = Cell(operation.number, operation.feature, owned)
         check_feature(effects.cell)
+        check_not_outdated(effects.cell)
         return None
     if isinstance(operation, commands.PutCatalog):
         return _put_catalog(effects, operation)
@@ -33,6 +34,15 @@ def check_feature(cell: Cell | None) -> None:
         raise Refused(
             f"the cell runs feature version {cell.feature}, and this release has only "
             f"{SUPPORTED_FEATURE}; upgrade this node"
+        )
+
+
+def check_not_outdated(cell: Cell | None) -> None:
+    """Replicas that applied the same entries by other rules would differ without knowing it."""
+    if cell and cell.feature < OLDEST_FEATURE:
+        raise Refused(
+            f"the cell runs feature version {cell.feature}, whose rules this release no longer "
+            "has; stop the whole cluster, and run `grainmesh cluster recover` for each cell"
         )
 
 

@@ -38,8 +38,9 @@ def load(database: Database, backup: Archive, now_ms: int, progress: Progress) -
 
 
 def count_uncovered(database: Database, backup: Archive, export: Archive) -> int:
-    """The backup's namespaces that a later export does not know. Raises if that is all of them."""
-    if export.manifest.began_ms < backup.manifest.began_ms:
+    """The backup's namespaces that a later export does not know. Raises if the two share none."""
+    is_later = export.manifest.began_ms >= backup.manifest.began_ms
+    if not (is_later or export.summary.namespaces):
         return 0
     uncovered = backup.summary.namespaces
     with database.latest() as snapshot:
@@ -50,7 +51,7 @@ def count_uncovered(database: Database, backup: Archive, export: Archive) -> int
     if uncovered and uncovered == backup.summary.namespaces:
         cause = f"the tombstones in {export.path} are of another store than the backup"
         raise InvalidArgument(cause, reason="ERR_WRONG_STORE")
-    return uncovered
+    return uncovered if is_later else 0
 
 
 def erase(database: Database, export: Archive, progress: Progress) -> int:
