@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import Any, NoReturn, Protocol
@@ -35,6 +34,7 @@ class Context(Protocol):
 Unary = Callable[[bytes, Context], bytes]
 Streaming = Callable[[bytes, Context], Iterator[bytes]]
 
+_NO_ERRORS = frozenset((bytes, type(None)))
 _MERGEABLE = merging.READS | merging.WRITES
 
 
@@ -137,14 +137,14 @@ def _finish(method: str, spans: Spans | None, seconds: float) -> None:
         return
     requests, outcomes = parts
     names = [name for name, _ in requests]
-    if any(issubclass(kind, Error) for kind in set(map(type, outcomes))):
+    if not _NO_ERRORS.issuperset(map(type, outcomes)):
         for position in reversed(range(len(names))):
             if isinstance(outcome := outcomes[position], Error):
                 _record(_known(names.pop(position)), outcome, seconds, 1)
                 if spans:
                     spans.fail(outcome, position)
-    for name, times in Counter(names).items():
-        _record(_known(name), error, seconds, times)
+    for name in set(names):
+        _record(_known(name), error, seconds, names.count(name))
 
 
 def _known(name: str) -> str:
