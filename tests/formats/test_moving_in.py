@@ -234,6 +234,11 @@ def test_a_later_snapshot_gives_new_versions(embedded, files):
     assert [import_file(embedded, path).added for path in files] == [0, 0]
 
 
+def test_a_snapshot_with_its_times_respelled_is_the_same_grains(embedded, load):
+    import_file(embedded, ENGRAVA)
+    assert load(".jsonl", ENGRAVA.read_bytes().replace(b"+00:00", b"Z")).added == 0
+
+
 def test_an_edit_made_here_stands_until_mem0_has_a_newer_one(embedded, load):
     load(".json", saved(COFFEE))
     first = record(embedded, COFFEE["id"], "user:alice").hash

@@ -111,7 +111,7 @@ class _Snapshot:
         fields |= {
             "source_type": "engrava:thought",
             "subject": record.take("essence", str),
-            "confidence": record.take("confidence", float),
+            "confidence": record.share("confidence"),
             "context": metadata,
             "user_id": owners["user"],
             "session_id": session_id if type(session_id) is str else None,
@@ -185,7 +185,7 @@ class _Snapshot:
                 "subject": source.address,
                 "relation": record.text("edge_type").lower(),
                 "object": target.address,
-                "confidence": record.take("weight", float),
+                "confidence": record.share("weight"),
                 "context": _take_map(record, "metadata_json"),
                 "valid_from": record.time("valid_from"),
                 "valid_to": record.time("valid_until"),
@@ -226,12 +226,13 @@ def _typed(record: Record) -> tuple[str, dict[str, Any]]:
 
 def _end(record: Record, changed_at: int) -> int | None:
     """The first time from which Engrava's searches would leave the thought out."""
-    given = record.rest.copy()
-    ends = [record.time("valid_until"), record.time("expires_at")]
+    read = {key: record.time(key) for key in ("valid_until", "expires_at", "archived_at")}
+    ends = {key: ms for key, ms in read.items() if ms is not None}
+    record.rest |= ends  # one field cannot tell which it was
+    archived_at = ends.pop("archived_at", changed_at)
     if record.rest.get("lifecycle_status") == "ARCHIVED":
-        ends.append(record.time("archived_at") or changed_at)
-    record.rest = given  # one field cannot tell which it was
-    return min((end for end in ends if end is not None), default=None)
+        ends["archived_at"] = archived_at
+    return min(ends.values(), default=None)
 
 
 def _borrowed(*thoughts: _Thought) -> dict[str, Any]:

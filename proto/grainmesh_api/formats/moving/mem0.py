@@ -35,6 +35,8 @@ def _anything(stream: JsonStream, move: Move, depth: int) -> Iterator[Entry]:
             yield from _anything(stream, move, depth + 1)
         return
     if opening != "{":
+        if opening not in ("[", ""):
+            stream.value()  # names the fault if it is not even JSON
         raise located(place, InvalidArgument(_EXPECTED, reason="ERR_FORMAT"))
     reply, others = None, {}
     for key in stream.keys():  # noqa: SIM118

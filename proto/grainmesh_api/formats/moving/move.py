@@ -46,6 +46,15 @@ class Record:
     def take(self, key: str, kind: type) -> Any:
         return self.rest.pop(key) if type(self.rest.get(key)) is kind else None
 
+    def share(self, key: str) -> float | None:
+        """A tool such as jq writes 1.0 as 1."""
+        given = self.rest.get(key)
+        if isinstance(given, int | float) and 0 <= given <= 1:
+            return float(self.rest.pop(key))
+        if given is not None:
+            self.report(f"Not read, but kept as given: {key} that is not a number from 0 to 1")
+        return None
+
     def time(self, key: str) -> int | None:
         """Never a guess: what has no zone, or may be seconds or milliseconds, stays as it is."""
         if key not in self.rest:
@@ -60,7 +69,7 @@ class Record:
         self.report(f"Not read, but kept as given: {key} that is not ISO 8601 with a time zone")
         return None
 
-    def times(self) -> dict[str, int | None]:
+    def times(self) -> dict[str, Any]:
         """Nothing depends on the time of the import, so a record always has the same address."""
         created, updated = self.time("created_at"), self.time("updated_at")
         if created is None and updated is None:
