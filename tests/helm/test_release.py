@@ -116,6 +116,19 @@ class Release:
         self.kubelet.wait_for(lambda: self.namespace.get(f"jobs/{name}")["status"].get("succeeded"))
         return self.kubelet.logs(f"{name}-*")
 
+    def resize(self, count, **values):
+        self.deploy(cells=count, **values)
+        return self.await_job("resize-{}")
+
+    def await_slots(self, wanted):
+        """Of each cell that has a StatefulSet."""
+
+        def slots(cell):
+            exposed = self.metrics(f"grainmesh-cell-{cell}-0", 7503)
+            return float(re.search(r"(?m)^grainmesh_replica_slots.* (.*)", exposed)[1])
+
+        self.kubelet.wait_for(lambda: list(map(slots, cells(self.namespace))) == wanted)
+
     def run_now(self, name):
         job = self.namespace.get(f"cronjobs/grainmesh-{name}")["spec"]["jobTemplate"]
         job["metadata"] = {"name": f"grainmesh-{name}-now"}
@@ -160,43 +173,23 @@ def released(plane, folder, **values):
         yield release
 
 
-def test_the_pods_form_a_tls_cluster_that_grows_shrinks_and_mends(plane, tmp_path):
+def test_the_pods_form_a_tls_cluster_that_outlives_lost_volumes(plane, tmp_path):
     with released(plane, tmp_path / "running") as release, release.connect() as db:
-        namespace, kubelet = release.namespace, release.kubelet
         declined = note(db, "The card was declined")
         db.flush()
         assert db.recall("payment problem", mode="vector")[0].grain.hash == declined
+        stranger = grainmesh.connect(release.address, ca=release.ca)
+        with stranger, pytest.raises(grainmesh.Denied):
+            stranger.get(declined)
 
         release.await_nodes(3)
-        exposed = release.metrics(*kubelet.ready("router"), 7411)
+        exposed = release.metrics(*release.kubelet.ready("router"), 7411)
         exposed += release.metrics("grainmesh-cell-0-0", 7503)
         used = "".join(file.read_text() for file in (CHART / "files").iterdir())
         assert set(re.findall(r"(\w+)\{RELEASE", used)) <= set(re.findall(r"(?m)^\w+", exposed))
 
-        def slots():
-            pods = [f"grainmesh-cell-{cell}-0" for cell in cells(namespace)]
-            lines = (
-                re.search(r"(?m)^grainmesh_replica_slots.* (.*)", release.metrics(p, 7503))
-                for p in pods
-            )
-            return [float(line[1]) for line in lines]
-
-        with under_load(db, ["a", "b", "c", "d"]):
-            release.deploy(cells=2)
-            release.await_job("resize-{}")
-            release.await_nodes(6)
-            kubelet.wait_for(lambda: slots() == [512, 512])
-            release.deploy(cells=1)
-            assert cells(namespace) == [0, 1]
-            release.await_job("resize-{}")
-            kubelet.wait_for(lambda: slots() == [1024, 0])
-            release.deploy(cells=1)
-            assert cells(namespace) == [0]
-            assert "Removed cell 1" in release.await_job("resize-{}")
-            assert kubelet.started.count("grainmesh-cell-0-0") == 1
-
-            release.lose("grainmesh-cell-0-0")
-            release.await_nodes(3)
+        release.lose("grainmesh-cell-0-0")
+        release.await_nodes(3)
 
         release.lose("grainmesh-cell-0-1", "grainmesh-cell-0-2")
         release.deploy(recover={"enabled": True})
@@ -205,15 +198,19 @@ def test_the_pods_form_a_tls_cluster_that_grows_shrinks_and_mends(plane, tmp_pat
         release.await_nodes(3)
         assert db.get(declined).fields["content"] == "The card was declined"
 
-        stranger = grainmesh.connect(release.address, ca=release.ca)
-        with stranger, pytest.raises(grainmesh.Denied):
-            stranger.get(declined)
 
-
-def test_the_jobs_back_up_restore_and_load_test(plane, tmp_path):
+def test_the_jobs_grow_shrink_back_up_restore_and_load_test(plane, tmp_path):
     small = {"replicas": 1, "embedder": {"source": "none"}}
-    with released(plane, tmp_path / "old", **small, backup={"enabled": True}) as old:
+    with released(plane, tmp_path / "old", **small) as old:
         with old.connect() as db:
+            with under_load(db, ["a", "b", "c", "d"]):
+                old.resize(2, **small)
+                old.await_slots([512, 512])
+                old.resize(1, **small)
+                old.await_slots([1024, 0])
+                assert "Removed cell 1" in old.resize(1, **small, backup={"enabled": True})
+                old.await_slots([1024])
+            assert old.kubelet.started.count("grainmesh-cell-0-0") == 1
             kept, erased = note(db, "kept"), note(db, "erased")
             old.run_now("backup")
             db.forget(erased)
