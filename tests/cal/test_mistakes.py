@@ -136,7 +136,7 @@ def test_a_mistake_has_its_place_and_a_suggestion(memory, marked, reason, advice
         ("RECALL SINCE $a", {"a": True}, "not a time"),
         ("LET $a = RECALL; RECALL", {"a": 1}, "twice"),
     ],
-    ids=lambda given: repr(given)[:30],
+    ids=lambda given: ascii(given)[:30] if isinstance(given, str) else type(given).__name__,
 )
 def test_bad_arguments_are_refused(store, query, params, words):
     with pytest.raises(grainmesh.InvalidArgument, match=re.escape(words)):
