@@ -199,6 +199,7 @@ def _of_grain_field(field: Field, message: Any) -> Schema:
     descriptor = message.fields_by_name[field.name]
     if field.shape:
         schema = _of_shape(field.shape, descriptor.message_type)
+        schema["required"] = [inner.name for inner in field.shape.required]
     else:
         bounds = {"minimum": field.low, "maximum": field.high, "enum": list(field.one_of) or None}
         schema = _OF_KINDS[field.kind] | {k: v for k, v in bounds.items() if v is not None}
