@@ -4,7 +4,7 @@ import uuid
 from datetime import UTC, datetime
 from typing import Any
 
-import aiosqlite  # type: ignore[import-not-found]
+import aiosqlite
 import engrava  # type: ignore[import-not-found]
 
 from .adapter import HITS, NEWEST, Adapter, Fields, Grains, Place, text_of

@@ -68,7 +68,7 @@ class _Reply:
         record = Record(data, line, "memory", "id", self._move)
         ids = {kind: record.rest.get(f"{kind}_id") for kind in ("user", "agent", "app", "run")}
         namespace = self._move.namespace_of(record, **ids)
-        fields = record.times() | {
+        fields: dict[str, Any] = record.times() | {
             "source_type": "mem0",
             "content": record.text("memory"),
             "user_id": None if ids["user"] is None else str(record.rest.pop("user_id")),
