@@ -122,7 +122,7 @@ HARMS = {
     "manifest.json does not match": lambda folder: _edit(folder, began_ms=1),
     "was interrupted": lambda folder: (folder / "UNFINISHED").touch(),
     "backup format 2, and this": lambda folder: _edit(folder, format=2, parts="otherwise"),
-    "data format 2, and this": lambda folder: _edit(folder, data_format=2),
+    "data format 3, and this": lambda folder: _edit(folder, data_format=3),
     "feature version 99, and this": lambda folder: _edit(folder, feature=99),
 }
 

@@ -34,7 +34,7 @@ REPLICA = ("--cluster=c", "--cell=0", "--name=r0", "--replicas=r0=127.0.0.1:1")
 @pytest.fixture
 def newer(sample, tmp_path):
     folder = shutil.copytree(sample.store, tmp_path / "newer")
-    (folder / "grainmesh.format").write_text("2\n")
+    (folder / "grainmesh.format").write_text("3\n")
     (folder / "grainmesh.lock").unlink(missing_ok=True)
     return folder
 
@@ -49,8 +49,8 @@ def test_no_command_touches_a_newer_folder(sample, newer, tmp_path):
         ("backup", tmp_path / "saved"),
         ("restore", sample.saved),
     ):
-        assert "data format 2" in last_error(run_here(*words, "--data", newer))
-    assert "data format 2" in run("member", *REPLICA, "--data", newer).err
+        assert "data format 3" in last_error(run_here(*words, "--data", newer))
+    assert "data format 3" in run("member", *REPLICA, "--data", newer).err
     assert contents(tmp_path) == before
 
 
@@ -91,11 +91,11 @@ def test_a_newer_log_entry_is_not_applied(tmp_path):
 def test_a_newer_peers_checkpoint_is_not_taken(sample, tmp_path):
     with opened(tmp_path / "peer") as (_, peer):
         pieces = list(checkpoints.send(peer))
-    assert pieces[0].data_format == 1
-    pieces[0].data_format = 2
+    assert pieces[0].data_format == 2
+    pieces[0].data_format = 3
     with closing(DataFolder(shutil.copytree(sample.store, tmp_path / "own"))) as folder:
         before = contents(folder.path)
-        with pytest.raises(grainmesh.Unavailable, match="data format 2"):
+        with pytest.raises(grainmesh.Unavailable, match="data format 3"):
             checkpoints.receive(folder, pieces, lambda: True)
         assert contents(folder.path) == before
 
@@ -103,7 +103,7 @@ def test_a_newer_peers_checkpoint_is_not_taken(sample, tmp_path):
 def test_a_newer_store_is_not_backed_up(sample, tmp_path):
     def of_a_later_release(request):
         for piece in source(request):
-            piece.origin.data_format = 2
+            piece.origin.data_format = 3
             yield piece
 
     with sources.of_folder(sample.store) as source, pytest.raises(grainmesh.Error, match="upgrade"):

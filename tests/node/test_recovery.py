@@ -94,9 +94,9 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
     write(tmp_path, "word", vector=None)
-    (tmp_path / "grainmesh.format").write_text("2\n")
+    (tmp_path / "grainmesh.format").write_text("3\n")
     before = contents()
-    with pytest.raises(grainmesh.InvalidArgument, match=r"format 2.*upgrade"):
+    with pytest.raises(grainmesh.InvalidArgument, match=r"has data format 3.*upgrade"):
         grainmesh.open(tmp_path)
     assert contents() == before
 
@@ -118,3 +118,12 @@ def test_a_folder_that_lost_rocksdbs_pointer_is_refused_untouched(tmp_path):
     (tmp_path / "CURRENT").rename(tmp_path / "rocksdb/CURRENT")
     with grainmesh.open(tmp_path, embedder="none") as db:
         assert db.get(address).fields["content"] == "kept"
+
+
+def test_a_folder_of_format_1_opens_and_is_then_closed_to_older_releases(tmp_path):
+    with grainmesh.open(tmp_path, embedder="none") as db:
+        kept = db.add("event", {"content": "kept"})
+    (tmp_path / "grainmesh.format").write_text("1\n")
+    with grainmesh.open(tmp_path, embedder="none") as db:
+        assert db.get(kept).fields["content"] == "kept"
+    assert (tmp_path / "grainmesh.format").read_text() == "2\n"

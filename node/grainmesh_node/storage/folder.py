@@ -8,24 +8,25 @@ import filelock
 
 from grainmesh_api.errors import InvalidArgument, Unavailable
 
-FORMAT = 1
+FORMAT = 2
+_READABLE = ("1", "2")  # a folder is marked as the newest once it is opened
 
 FORMAT_FILE, ROCKSDB = "grainmesh.format", "rocksdb"
 RESTORING = "grainmesh-restoring"  # a folder that is there until a restore has finished
 
 
-def check_format(path: Path) -> bool:
-    """Tells whether the folder names a format yet. It only reads."""
+def check_format(path: Path) -> str:
+    """The format that the folder names, if any. It only reads."""
     found = (
         file.read_text(errors="replace").strip() if (file := path / FORMAT_FILE).exists() else ""
     )
-    if found not in ("", str(FORMAT)):
+    if found and found not in _READABLE:
         raise InvalidArgument(
             f"{path} has data format {found:.20}, and this Grainmesh reads format {FORMAT}; "
             "upgrade Grainmesh",
             reason="ERR_VERSION",
         )
-    return bool(found)
+    return found
 
 
 def check_restored(path: Path) -> None:
@@ -65,15 +66,16 @@ class DataFolder:
         found = check_format(self.path)
         check_restored(self.path)
         self._lock.acquire(blocking=False)
-        if found:
+        if found == str(FORMAT):
             return
         # The index folders get emptied on a rebuild, so they must never be someone else's.
-        for part in (self.rocksdb, self.text_index, self.vector_index):
+        for part in () if found else (self.rocksdb, self.text_index, self.vector_index):
             if part.exists():
                 self.close()
                 cause = f"{self.path} has a {part.name} folder but no {self._format.name} file"
                 raise InvalidArgument(f"{cause}, so it is not a data folder", reason="ERR_FOLDER")
-        with self._format.open("w") as file:
+        self._format.touch()
+        with self._format.open("r+") as file:  # not emptied first, which a crash could leave so
             file.write(f"{FORMAT}\n")
             file.flush()
             os.fsync(file.fileno())
