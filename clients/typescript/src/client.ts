@@ -111,7 +111,7 @@ export class Client {
 
   /** Stores a .mg blob byte for byte, in its own namespace unless one is given. */
   async putBlob(blob: Uint8Array, options: AddOptions = {}): Promise<string> {
-    const request = { ...adding(options), namespace: options.namespace, blob };
+    const request = { ...adding(options), namespace: options.namespace ?? "", blob };
     return (await this.#memory.putBlob(request, options)).hash;
   }
 

@@ -1,6 +1,6 @@
 /** The options that calls share. A misspelled one is an error, since it might have set a scope. */
 
-import type { DescMessage } from "@bufbuild/protobuf";
+import { type DescMessage, ScalarType } from "@bufbuild/protobuf";
 
 import { invalid } from "./errors.js";
 import { Consistency, View } from "./gen/grainmesh_api/v1/service_pb.js";
@@ -41,7 +41,19 @@ export function checkKeys(given: unknown, known: readonly string[], path = "opti
   }
 }
 
-/** The same for a stub's request, from which protobuf would drop what it does not know. */
+/** Protobuf would write the text "false" as true, and anything at all as text. */
+function checkScalar(type: ScalarType | undefined, given: unknown, path: string): void {
+  if (given === undefined) return;
+  if (type === ScalarType.BOOL && typeof given !== "boolean") {
+    throw invalid(path, "must be true or false");
+  }
+  if (type === ScalarType.STRING) {
+    if (typeof given !== "string") throw invalid(path, "must be text");
+    checkText(given, path);
+  }
+}
+
+/** As checkKeys, for a request, from which protobuf would drop what it does not know. */
 export function checkRequest(schema: DescMessage, given: unknown, path = "request"): void {
   if (Array.isArray(given)) {
     return given.forEach((item, at) => checkRequest(schema, item, `${path}[${at}]`));
@@ -59,6 +71,13 @@ export function checkRequest(schema: DescMessage, given: unknown, path = "reques
     if (choice?.case !== undefined && !field)
       throw invalid(`${path}.${choice.case}`, "is not known");
     if (choice) value = choice.value;
+    if (field?.name === "namespace" && "namespace" in given && value === undefined) {
+      checkName(value); // it would be sent as the default namespace
+    }
+    if (field?.fieldKind === "scalar") checkScalar(field.scalar, value, field.localName);
+    if (field?.fieldKind === "list" && Array.isArray(value) && field.scalar) {
+      for (const item of value) checkScalar(field.scalar, item ?? null, field.localName);
+    }
     if (!field?.message) continue;
     if (field.fieldKind === "map" && isMap(value)) value = Object.values(value);
     checkRequest(field.message, value, `${path}.${field.localName}`);

@@ -5,6 +5,7 @@ import { create } from "@bufbuild/protobuf";
 import { invalid } from "./errors.js";
 import * as pb from "./gen/grainmesh_api/v1/service_pb.js";
 import { type GrainType, type Time, withoutDate } from "./grains.js";
+import { checkRequest } from "./options.js";
 import { type Data, isMap, ValueWriter } from "./values.js";
 
 type Operand = Data | Date | Date[];
@@ -93,8 +94,10 @@ function epochMs(time: Time | undefined, option: string): bigint | undefined {
 export function selectionOf(options: Selection): pb.Selection {
   const { type, where, includeSuperseded, includeExpired, includeRetracted } = options;
   if (type !== undefined && !type) throw invalid("type", "must not be empty", "ERR_EMPTY");
+  const plain = { type, includeSuperseded, includeExpired, includeRetracted };
+  checkRequest(pb.SelectionSchema, plain);
   return create(pb.SelectionSchema, {
-    ...{ type, includeSuperseded, includeExpired, includeRetracted },
+    ...plain,
     where: where === undefined ? undefined : filterOf(where, new ValueWriter(), 1),
     validAt: epochMs(options.validAt, "validAt"),
     knownAt: epochMs(options.knownAt, "knownAt"),

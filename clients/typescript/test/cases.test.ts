@@ -60,6 +60,7 @@ test("case: a misspelled or missing option is named, and never widens a call", a
     [{ where: { importance: { above: 1 } } }, /unknown operator 'above'/],
     [{ where: { subject: {} } }, /no operator/],
     [{ mode: "fuzzy" }, /mode/],
+    [{ includeSuperseded: "false" }, /includeSuperseded: must be true or false/],
     [{ k: 0 }, /k: must/],
     [{ k: 2 ** 40 }, /int32/],
   ];
@@ -74,6 +75,22 @@ test("case: a misspelled or missing option is named, and never widens a call", a
     /selection.wher/,
   );
   assert.throws(() => connect(given.address, { tokn: "a" } as object), /tokn/);
+});
+
+test("a value of the wrong kind is refused, and never widens an erasure", async () => {
+  const own = { namespace: "kinds" };
+  await db.add("event", { content: "Lunch with john" }, own);
+  const { governance, memory } = db.stubs;
+  for (const [call, message] of [
+    [() => db.forgetSubject("john", { ...own, mentions: "false" } as object), /mentions: must/],
+    [() => governance.dropNamespace({ namespace: undefined }), /namespace: must/],
+    [() => governance.dropNamespace({ namespace: null } as object), /namespace: must/],
+    [() => memory.count({ namespace: { id: 1 } } as object), /namespace: must/],
+    [() => memory.recall({ namespaces: ["\ud800"] }), /surrogate/],
+  ] as const) {
+    await assert.rejects(call, message);
+  }
+  assert.equal(await db.count(own), 1);
 });
 
 test("case: equal content is forgotten in one namespace", async () => {
