@@ -105,6 +105,19 @@ def test_no_two_ids_give_one_namespace(load):
     assert len(report.namespaces) == report.added == 10
 
 
+def test_an_empty_user_id_does_not_join_two_agents(load):
+    memories = [COFFEE | {"id": name, "user_id": "", "agent_id": name} for name in "ab"]
+    assert load(".json", saved(*memories)).namespaces == ["agent:a", "agent:b"]
+
+
+def test_a_record_that_begins_with_a_bom_moves_in(embedded, load):
+    report = load(".json", saved(COFFEE | {"memory": "\ufeffNotes"}))
+    assert not report.left_out and texts(embedded.scan(namespace="user:alice")) == ["Notes"]
+    marked = re.sub(rb'("(content|essence|intent)": ?")', rb"\1\\ufeff", ENGRAVA.read_bytes())
+    assert marked.count(b"ufeff") > 3 and load(".jsonl", marked).added
+    assert not import_file(embedded, ENGRAVA).added
+
+
 def lines(values):
     return "\n".join(map(json.dumps, values))
 

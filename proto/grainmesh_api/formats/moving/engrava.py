@@ -110,7 +110,7 @@ class _Snapshot:
         fields = record.times() | own
         fields |= {
             "source_type": "engrava:thought",
-            "subject": record.take("essence", str),
+            "subject": (record.take("essence", str) or "").lstrip("\ufeff") or None,
             "confidence": record.share("confidence"),
             "context": metadata,
             "user_id": owners["user"],
@@ -201,7 +201,7 @@ class _Snapshot:
         fields = _borrowed(thought) | {
             "source_type": "engrava:action",
             "tool_name": record.text("action_type").lower(),
-            "content": record.text("intent"),
+            "content": record.prose("intent"),
             "action_status": status,
             "is_error": {"confirmed": False, "failed": True}.get(status),
             "related_to": [{"hash": thought.address, "relation_type": "causal"}],
@@ -212,7 +212,7 @@ class _Snapshot:
 
 def _typed(record: Record) -> tuple[str, dict[str, Any]]:
     """A BELIEF is free text and no triple, so it is an event like the rest."""
-    content, rest = record.text("content"), record.rest
+    content, rest = record.prose("content"), record.rest
     if rest.get("thought_type") == "REFLECTION":
         return "reasoning", {"conclusion": content}
     if rest.get("thought_type") != "TASK":

@@ -70,7 +70,7 @@ class _Reply:
         namespace = self._move.namespace_of(record, **ids)
         fields: dict[str, Any] = record.times() | {
             "source_type": "mem0",
-            "content": record.text("memory"),
+            "content": record.prose("memory"),
             "user_id": None if ids["user"] is None else str(record.rest.pop("user_id")),
             "run_id": record.take("run_id", str),
             "role": record.take("role", str),

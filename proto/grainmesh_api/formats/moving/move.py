@@ -43,6 +43,10 @@ class Record:
             raise located(self.place, error.within(key))
         return value
 
+    def prose(self, key: str) -> str:
+        """Text that was read from a file may begin with its BOM, which no grain takes."""
+        return self.text(key).lstrip("\ufeff")
+
     def take(self, key: str, kind: type) -> Any:
         return self.rest.pop(key) if type(self.rest.get(key)) is kind else None
 
@@ -102,7 +106,9 @@ class Move:
 
     def namespace_of(self, record: Record, **ids: object) -> str:
         """By the first id that is given. No two owners share one, unless that was asked for."""
-        kind, id = next(((k, id) for k, id in ids.items() if id is not None), ("", ""))
+        given = [(kind, id) for kind, id in ids.items() if id is not None]
+        # An empty id tells nobody apart, so any other goes before it.
+        kind, id = min(given, key=lambda owner: owner[1] == "", default=("", ""))
         if not kind:
             return self._pattern.replace(OWNER, DEFAULT_NAMESPACE)
         if type(id) not in (str, int):
