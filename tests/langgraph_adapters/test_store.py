@@ -3,6 +3,7 @@ import math
 import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from uuid import UUID
 
 import pytest
 from langgraph.store.base import GetOp, PutOp
@@ -168,6 +169,22 @@ def test_values_that_a_grain_would_change_come_back_as_they_were(embedded):
     for given in (value, {}, {"text": "x " * 500_000}):
         store.put(("a",), "key", given)
         assert store.get(("a",), "key").value == given
+
+
+def test_any_text_can_be_stored_and_searched_for(embedded):
+    store, piled = GrainmeshStore(embedded), "coffee a" + "\u0301" * 300
+    for text in (piled, "coffee " + "\U0001d160" * 100_000):  # which NFC makes thrice as long
+        store.put(("a",), "key", {"text": text})
+        for query in (piled, "coffee \ud83d", " " * 9000 + "coffee"):
+            [found] = store.search(("a",), query=query)
+            assert found.score and found.value == {"text": text}
+
+
+def test_values_that_are_not_plain_data_come_back_as_the_page_says(embedded):
+    store, day = GrainmeshStore(embedded), datetime(2026, 1, 15)
+    store.put(("a",), "key", {"list": [(1,), {2}], "text": [UUID(int=0), day, day.date()]})
+    texts = [str(UUID(int=0)), "2026-01-15T00:00:00", "2026-01-15"]
+    assert store.get(("a",), "key").value == {"list": [[1], [2]], "text": texts}
 
 
 def test_case_bad_input_is_named_and_changes_nothing(embedded):

@@ -4,6 +4,7 @@ An item has one grain, with its value and its first indexed text. Each further t
 under the same key, since a grain has one vector and an item ranks by its best.
 """
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -15,7 +16,7 @@ from grainmesh.langgraph.space import FIELDS_BYTES, term
 from grainmesh_api import limits
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import Grain
-from grainmesh_api.values import Canonicalizer
+from grainmesh_api.values import Canonicalizer, canonical_text
 
 ITEM = "langgraph_item"
 TEXTS = "langgraph_texts"  # how many grains the item has
@@ -47,6 +48,17 @@ def words_of(value: Any) -> Iterator[str]:
         return
     for part in value:
         yield from words_of(part)
+
+
+def searchable(text: str, max_bytes: int) -> str:
+    """Its start, as a grain or a query can hold it. Any text will do, since users write it."""
+    start = text[:max_bytes].encode(errors="ignore").decode().lstrip("\ufeff")
+    try:
+        start = canonical_text(start)
+    except InvalidArgument:  # for its hundreds of marks on one letter
+        unmarked = "".join(char for char in start if unicodedata.category(char)[0] != "M")
+        start = canonical_text(unmarked.lstrip("\ufeff"))
+    return start.encode()[:max_bytes].decode(errors="ignore")
 
 
 class Packed:
@@ -88,11 +100,10 @@ class Packed:
 def _state(
     fields: dict[str, Any], text: str, vectors: Mapping[str, list[float]], room_bytes: int
 ) -> dict[str, Any]:
-    """The room is half of what is free, since NFC can lengthen a text."""
-    searched = text.encode()[:room_bytes].decode(errors="ignore").lstrip("\ufeff")
+    """The room is half of what is free, since a deep namespace has many tags."""
     vector = vectors.get(text)
     return {
-        "fields": fields | {"embedding_text": searched or None},
+        "fields": fields | {"embedding_text": searchable(text, room_bytes) or None},
         "vector": vector if vector is not None and any(vector) else None,
     }
 

@@ -166,10 +166,9 @@ class GrainmeshStore(BaseStore):
     def _question(self, query: str | None, queries: Vectors) -> dict[str, Any] | None:
         if query and self.embeddings:
             return {"vector": queries[query], "mode": "vector"} if any(queries[query]) else None
-        if not (query and query.strip()):
-            return None
         # Agents search by whole messages, and a model reads only the start of a long one.
-        start = query.encode()[: limits.MAX_QUERY_BYTES].decode(errors="ignore")
+        if not (start := items.searchable((query or "").strip(), limits.MAX_QUERY_BYTES)):
+            return None
         return {"query": start, "mode": "vector" if self._has_model else "keyword"}
 
     def _list_namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
