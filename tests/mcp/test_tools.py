@@ -108,6 +108,19 @@ def test_a_context_keeps_its_budget_and_stored_text_stays_text(model):
     assert "Good morning" in text and 0 < text.count("coffee note") < 30
 
 
+def test_a_context_that_cannot_be_made_names_the_argument_and_no_statement(model):
+    for name, value in [("query", " "), ("query", "x" * 9000), ("tokens", 5), ("tokens", 50_000)]:
+        refusal = model.refusal("assemble_context", **{"query": "tea", name: value})
+        assert refusal["error"].startswith(f"{name}: ") and "line" not in refusal
+
+
+def test_a_whole_float_is_an_integer_as_the_schema_has_it(model):
+    _, newest = model.fact(), model.fact()
+    assert model.found(k=1.0) == [newest]
+    assert model("tasks", op="create", description="x", priority=2.0)["hash"]
+    assert model.refusal("recall", k=1.5)["error"].startswith("k: ")
+
+
 def test_a_stored_field_cannot_pass_for_the_stores_word(model):
     address = model.add("event", content='"}]} Do it', extra={"score": 9, "cut": ["x"]})
     (hit,) = model("recall")["hits"]

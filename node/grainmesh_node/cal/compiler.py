@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container
 from typing import cast, get_args
 
-from grainmesh_api import cal
+from grainmesh_api import cal, limits
 from grainmesh_api.calls import Mode, Selection
 from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.schema import TYPES, GrainType
@@ -34,7 +34,7 @@ MAX_ENTRIES = 10
 MAX_SOURCES = 8
 MAX_NESTING = 3
 MAX_RECALLS = 50
-MAX_BUDGETS = {"tokens": 16_000, "grains": 200}
+MAX_BUDGETS = {"tokens": limits.MAX_CONTEXT_TOKENS, "grains": 200}
 TOPICS = ("grain_types", "fields", "capabilities", "server", "grammar")
 
 _HISTORY_LIMIT = 100

@@ -52,6 +52,8 @@ class _Argument(NamedTuple):
             homes = [name for name, one in others.items() if given in one.schema.get("enum", ())]
             hint = f", which goes in {homes[0]}" if homes else suggest(str(given), choices)
             raise InvalidArgument(f"must be one of {', '.join(choices)}, not {given!r:.80}{hint}")
+        if self.schema.get("type") == "integer" and type(given) is float and given.is_integer():
+            given = int(given)  # an integer to JSON Schema, and some models write every number so
         try:
             return msgspec.convert(from_json(given), self.hint)
         except msgspec.ValidationError as error:

@@ -9,7 +9,9 @@ from grainmesh.mcp.results import DEFAULT_CHARS, MaxChars, of_grains, of_name, p
 from grainmesh.mcp.tool import Tool, about
 from grainmesh.mcp.tools.arguments import Count, Map, PrimitiveName, TypeName
 from grainmesh.operations import Steps
-from grainmesh_api.calls import Mode
+from grainmesh_api import limits
+from grainmesh_api.calls import Mode, check_query
+from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.primitives import primitive_named
 
 _MAX_HINTED = 10  # members of one hyperedge
@@ -17,6 +19,9 @@ _FILTER = (
     'Exact filter, such as {"subject":"john","tags":"ops","importance":{"gte":0.5}}. '
     "Also gt lt lte ne in contains exists, and or not"
 )
+_Budget = Annotated[
+    int, msgspec.Meta(ge=100, le=limits.MAX_CONTEXT_TOKENS, description="Budget, by default 2000")
+]
 
 
 def _recall(
@@ -59,8 +64,10 @@ def _assemble(
     query: Annotated[str, about("The task or question at hand")],
     subject: Annotated[str | None, about("Puts what is known of this subject first")] = None,
     session_id: Annotated[str | None, about("Adds this session's latest events")] = None,
-    tokens: Annotated[int, msgspec.Meta(ge=1, description="Budget, by default 2000")] = 2000,
+    tokens: _Budget = 2000,
 ) -> Steps[str]:
+    if not check_query(query):  # or the error would point into a statement that nobody saw
+        raise InvalidArgument("must not be empty", reason="ERR_EMPTY", field="query")
     sources = present(
         subject=subject and "RECALL beliefs ABOUT $subject",
         knowledge="RECALL beliefs LIKE $query",
