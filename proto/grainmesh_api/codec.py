@@ -33,6 +33,7 @@ CREATED_AT, NAMESPACE, DERIVED_FROM, _TAGS, _CONTENT_REFS, _EMBEDDING_REFS = (
 LATEST_MS = 2**32 * 1000 - 1
 """The last time that a header holds. It stands in until a grain is stamped, being as wide."""
 
+_COPIED_BYTES = 4096  # up to here, a copy is quicker than a view
 _SENSITIVITY = {"phi:": 3, "pii:": 2, "sec:": 2, "legal:": 2, "reg:": 1}
 _UNSUPPORTED_FLAGS = {0x01: "signed", 0x02: "encrypted", 0x04: "compressed", 0x20: "CBOR"}
 
@@ -131,7 +132,8 @@ def restamp(blob: bytes, payload: Payload, time_ms: int) -> bytes:
 
 def payload_of(blob: bytes) -> Payload:
     """The payload of a blob that is known to be sound."""
-    payload: Payload = _decode(blob[HEADER.size :])
+    uncopied = memoryview(blob) if len(blob) > _COPIED_BYTES else blob
+    payload: Payload = _decode(uncopied[HEADER.size :])
     return payload
 
 

@@ -10,7 +10,7 @@ from grainmesh_api.filters import Condition, Filter
 from grainmesh_api.grain import RETRACTED, Grain, shared_payload
 from grainmesh_node.storage import validity
 from grainmesh_node.storage.namespace import NamespaceReader
-from grainmesh_node.storage.validity import MAY_END
+from grainmesh_node.storage.validity import can_end
 
 # A version with one of these says that its predecessors never held.
 _CORRECTIONS = ("retraction", "retraction_with_replacement", "erratum", "corrigendum")
@@ -66,7 +66,7 @@ class Moment:
             if grain.verification_status == RETRACTED and not self.with_retracted:
                 return False
             return (
-                MAY_END not in grain.blob
+                not can_end(grain)
                 or self.with_expired
                 or reader.snapshot.now_ms() < validity.end_of(shared_payload(grain))
             )
@@ -77,7 +77,7 @@ class Moment:
             return False
         if self.valid_at is not None and validity.start_of(shared_payload(grain)) > self.valid_at:
             return False
-        if MAY_END in grain.blob and not self.with_expired:
+        if can_end(grain) and not self.with_expired:
             time_ms = known_at if self.valid_at is None else self.valid_at
             if validity.end_of(shared_payload(grain)) <= time_ms:
                 return False

@@ -48,5 +48,5 @@ def _find(database: Database, namespace: str, key: bytes, plan: Plan, k: int) ->
 
 
 def _first_end(grains: list[Grain]) -> float | None:
-    ending = [grain for grain in grains if validity.MAY_END in grain.blob]
+    ending = filter(validity.can_end, grains)
     return min((validity.end_of(shared_payload(grain)) for grain in ending), default=None)

@@ -183,8 +183,8 @@ def pack(
     grant: Grant | None = None,
     trace: str = "",
 ) -> bytes:
-    packed = msgspec.Raw(encode(operation))
-    return encode(Command(time_ms, actor, request_id, namespace, packed, grant, trace))
+    in_place: Any = operation  # the same bytes as if it were encoded first, with one copy less
+    return encode(Command(time_ms, actor, request_id, namespace, in_place, grant, trace))
 
 
 def put_catalog(catalog: Catalog) -> PutCatalog:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from grainmesh_api.grain import RETRACTED
+from grainmesh_api.grain import RETRACTED, Grain, shared_payload
 from grainmesh_api.payload import Payload
 from grainmesh_api.schema import COMMON
 from grainmesh_node.storage import keys
@@ -19,8 +19,9 @@ VALID_FROM, VALID_TO, INVALIDATION_TYPE = (
     COMMON.fields[name].key for name in ("valid_from", "valid_to", "invalidation_type")
 )
 
-MAY_END = encode(VALID_TO)
-"""Blobs are canonical, so one without these bytes has no `valid_to` and need not be decoded."""
+# Blobs are canonical, so one without these bytes has no `valid_to` and need not be decoded.
+_MAY_END = encode(VALID_TO)
+_SEARCHED_BYTES = 4096  # a longer blob is usually quicker to decode than to search
 
 
 class Lapse(msgspec.Struct, array_like=True, gc=False):
@@ -46,6 +47,15 @@ def start_of(payload: Payload) -> float:
 def end_of(payload: Payload) -> float:
     """The first millisecond at which it no longer holds."""
     return _bound(payload.get(VALID_TO), math.inf)
+
+
+def can_end(grain: Grain) -> bool:
+    """Whether it has a `valid_to`."""
+    if grain.forms.payload is None:
+        blob = grain.blob
+        if len(blob) <= _SEARCHED_BYTES and _MAY_END not in blob:
+            return False
+    return VALID_TO in shared_payload(grain)
 
 
 def entry_for(record: Record, payload: Payload) -> bytes | None:

@@ -13,6 +13,8 @@ import pydantic
 from langgraph.checkpoint.serde._msgpack import STRICT_MSGPACK_ENABLED
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer, _create_msgpack_ext_hook
 
+from grainmesh.langgraph import messages
+
 _DATA_BASES = (pydantic.BaseModel, pydantic.SecretStr, pydantic.SecretBytes, Enum)
 
 
@@ -29,8 +31,19 @@ class _LoadedDataClasses:
         )
 
 
+class _Serializer(JsonPlusSerializer):
+    """Writes and reads what LangGraph's does, by a shorter way for chat messages."""
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        try:
+            packed = messages.pack(obj)
+        except (TypeError, ValueError):  # LangGraph knows what to say or do about it
+            packed = None
+        return ("msgpack", packed) if packed else super().dumps_typed(obj)
+
+
 def data_serializer() -> JsonPlusSerializer:
     if STRICT_MSGPACK_ENABLED:  # narrower still: the classes in the graph's own schemas
-        return JsonPlusSerializer()
+        return _Serializer()
     hook = _create_msgpack_ext_hook(cast(Any, _LoadedDataClasses()))
-    return JsonPlusSerializer(__unpack_ext_hook__=hook)
+    return _Serializer(__unpack_ext_hook__=messages.unpacking(hook))
