@@ -20,7 +20,7 @@ from grainmesh_node.storage import indexes, keys, usage, validity
 from grainmesh_node.storage.database import Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader, is_tombstone, namespaces
-from grainmesh_node.storage.records import Record
+from grainmesh_node.storage.records import Model, Record
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ def page_of(
     return page
 
 
-def _blob_bytes(grain: Grain) -> int:
+def blob_bytes(grain: Grain) -> int:
     return len(grain.blob)
 
 
@@ -52,8 +52,7 @@ def get(reader: NamespaceReader, call: calls.Get) -> list[Grain | None]:
     grains: list[Grain | None] = []
     room_bytes = call.max_reply_bytes
     for address in call.addresses:
-        seq = reader.seq_of(address)
-        grain = reader.grain_at(seq) if seq > 0 else None
+        grain = reader.grain_of(address)
         if grain and (room_bytes := room_bytes - len(grain.blob)) < 0 and grains:
             break
         grains.append(grain)
@@ -63,7 +62,7 @@ def get(reader: NamespaceReader, call: calls.Get) -> list[Grain | None]:
 def scan(reader: NamespaceReader, call: calls.Scan) -> Page[Grain]:
     after = read_token(call.page_token, indexes.POSITION_BYTES)
     grains = plan_of(call.selection).grains(reader, call.page_size + 1, after)
-    return page_of(grains, call.page_size, _blob_bytes, call.max_reply_bytes)
+    return page_of(grains, call.page_size, blob_bytes, call.max_reply_bytes)
 
 
 def count(reader: NamespaceReader, call: calls.Count) -> int:
@@ -133,20 +132,20 @@ def history(reader: NamespaceReader, call: calls.History) -> Page[Grain]:
                 yield address, grain
             address = found[1].superseded_by
 
-    return page_of(versions(start), limits.MAX_PAGE_RESULTS, _blob_bytes, call.max_reply_bytes)
+    return page_of(versions(start), limits.MAX_PAGE_RESULTS, blob_bytes, call.max_reply_bytes)
 
 
 def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
     """A place is a seq while grains are listed, and an address once tombstones are."""
     last = read_token(call.page_token, SEQ_BYTES, _ADDRESS_BYTES)
-    model_id = model.id if (model := cell_keys.model(reader.get)) else None
+    model = cell_keys.model(reader.get)
     has_usage = reader.load_state().has_usage
 
     def transfers() -> Iterator[tuple[bytes, Transfer]]:
         among_tombstones = len(last) == _ADDRESS_BYTES
         if not among_tombstones:
             for seq, record in reader.records(int.from_bytes(last)):
-                yield seq.to_bytes(SEQ_BYTES), _transfer(reader, seq, record, model_id, has_usage)
+                yield seq.to_bytes(SEQ_BYTES), _transfer(reader, seq, record, model, has_usage)
         if reader.load_state().forgotten:
             start = last + b"\0" if among_tombstones else b""
             for address, value in reader.snapshot.items(reader.prefix + keys.ADDRESS, start):
@@ -159,14 +158,13 @@ def export(reader: NamespaceReader, call: calls.Export) -> Page[Transfer]:
 
 
 def _transfer(
-    reader: NamespaceReader, seq: int, record: Record, model: bytes | None, has_usage: bool
+    reader: NamespaceReader, seq: int, record: Record, model: Model | None, has_usage: bool
 ) -> Transfer:
-    grain, vectors = reader.grain(record), reader.vectors(seq)
-    given = vectors.chunks[0] if vectors and vectors.given and vectors.model == model else None
+    grain = reader.grain(record)
     # Pages are read at different times, so a link is told from both of its ends.
     before = reader.predecessor(bytes.fromhex(grain.hash))
     return Transfer(
-        Draft(grain.blob, vector=given),
+        Draft(grain.blob, vector=reader.given_vector(seq, model)),
         grain.hash,
         supersedes=before.hex() if before else None,
         superseded_by=grain.superseded_by,

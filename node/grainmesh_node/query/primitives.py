@@ -11,7 +11,7 @@ from grainmesh_api.primitive_calls import Decay, Worth
 from grainmesh_api.primitives import HOMES
 from grainmesh_node.query import hyperedges
 from grainmesh_node.query.entities import Names
-from grainmesh_node.query.listings import page_of
+from grainmesh_node.query.listings import blob_bytes, page_of
 from grainmesh_node.query.moments import Moment
 from grainmesh_node.storage import indexes, usage
 from grainmesh_node.storage.namespace import NamespaceReader
@@ -34,7 +34,7 @@ def list_hyperedges(reader: NamespaceReader, call: primitive_calls.ListHyperedge
     address = bytes.fromhex(_require(reader, call.hash).hash)
     after = read_token(call.page_token, indexes.POSITION_BYTES)
     found = hyperedges.joining(reader, address, partial(_NOW.admits, reader), after=after)
-    return page_of(found, limits.MAX_PAGE_RESULTS, lambda g: len(g.blob), call.max_reply_bytes)
+    return page_of(found, limits.MAX_PAGE_RESULTS, blob_bytes, call.max_reply_bytes)
 
 
 def worth_of(reader: NamespaceReader, state: NamespaceState, seq: int, grain: Grain) -> Worth:

@@ -23,13 +23,6 @@ def _require(grain: Held, primitive: Primitive) -> None:
         raise InvalidArgument(cause, field="hash")
 
 
-def _given_vector(txn: Transaction, grain: Held) -> bytes | None:
-    """The store could not compute it again for the next version."""
-    vectors = txn.vectors(grain.seq)
-    is_kept = vectors and vectors.given and txn.model and vectors.model == txn.model.id
-    return vectors.chunks[0] if vectors and is_kept else None
-
-
 def promote(txn: Transaction, call: primitive_calls.Promote) -> str:
     fact = changes.visible(txn, bytes.fromhex(call.hash))
     changes.check_current(fact)
@@ -52,7 +45,8 @@ def promote(txn: Transaction, call: primitive_calls.Promote) -> str:
     if (worded := _WORDED.get(call.primitive)) and worded not in fact.payload:
         triple = (fields.text(fact.payload, name) for name in ("subject", "relation", "object"))
         changed.setdefault(worded, " ".join(filter(None, triple)))
-    return changes.supersede(txn, fact, changed, _given_vector(txn, fact), into=kind).hex()
+    vector = txn.given_vector(fact.seq, txn.model)
+    return changes.supersede(txn, fact, changed, vector, into=kind).hex()
 
 
 def add_aliases(txn: Transaction, call: primitive_calls.AddAliases) -> str:
@@ -70,7 +64,7 @@ def add_aliases(txn: Transaction, call: primitive_calls.AddAliases) -> str:
     if not added:
         return entity.address.hex()
     changed = {"entity_aliases": names[1:] + added}
-    return changes.supersede(txn, entity, changed, _given_vector(txn, entity)).hex()
+    return changes.supersede(txn, entity, changed, txn.given_vector(entity.seq, txn.model)).hex()
 
 
 def add_hyperedge(txn: Transaction, call: primitive_calls.AddHyperedge) -> str:

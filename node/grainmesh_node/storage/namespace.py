@@ -10,7 +10,7 @@ from grainmesh_api.grain import UNVERIFIED, Forms, Grain
 from grainmesh_node.storage import indexes, keys, records
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
-from grainmesh_node.storage.records import CHECK_BYTES, NamespaceState, Record, Seal, Vectors
+from grainmesh_node.storage.records import CHECK_BYTES, Model, NamespaceState, Record, Seal, Vectors
 
 _MAX_CACHED_BLOB_BYTES = 8192
 
@@ -86,6 +86,12 @@ class NamespaceKeys:
     def vectors(self, seq: int) -> Vectors | None:
         value = self.get(self.prefix + keys.VECTORS + seq.to_bytes(SEQ_BYTES))
         return records.decode_vectors(value) if value else None
+
+    def given_vector(self, seq: int, model: Model | None) -> bytes | None:
+        """The one that a caller gave under that model. The store could not compute it again."""
+        vectors = self.vectors(seq)
+        is_kept = vectors and vectors.given and model and vectors.model == model.id
+        return vectors.chunks[0] if vectors and is_kept else None
 
     def predecessor(self, address: bytes) -> bytes | None:
         return self.get(self.prefix + keys.PREDECESSOR + address)
