@@ -32,8 +32,7 @@ class Conversations:
     ) -> None:
         self._reader = reader
         self._admitted = admitted
-        standings = (indexes.CURRENT, indexes.SUPERSEDED)[: 1 + with_superseded]
-        self._stems = [reader.prefix + standing for standing in standings]
+        self._stems = reader.stems(with_superseded)
         # From the first grain that is no turn, the index of types spares reading large results.
         self._mixed = False
 

@@ -24,8 +24,7 @@ class Names:
     ) -> None:
         self._reader = reader
         self._admits = admits
-        standings = (indexes.CURRENT, indexes.SUPERSEDED)[: 1 + with_superseded]
-        self._stems = [reader.prefix + standing for standing in standings]
+        self._stems = reader.stems(with_superseded)
         self._found: dict[str, list[Grain]] = {}
 
     @cached_property

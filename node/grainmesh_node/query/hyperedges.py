@@ -32,9 +32,9 @@ def joining(
     """Those that name the grain or an earlier version of it, newest first, with their positions."""
     versions = [address, *islice(links.earlier(reader, address), _MAX_EARLIER_VERSIONS)]
     ranges: list[cursors.Cursor] = [
-        cursors.Range(reader.snapshot, reader.prefix + standing + term, _READ_AHEAD)
+        cursors.Range(reader.snapshot, stem + term, _READ_AHEAD)
         for term in (indexes.value_term(indexes.MEMBER, version.hex()) for version in versions)
-        for standing in (indexes.CURRENT, indexes.SUPERSEDED)[: 1 + with_superseded]
+        for stem in reader.stems(with_superseded)
     ]
     cursor = cursors.union(ranges)
     while (after := cursor.seek(after + b"\0")) != cursors.END:

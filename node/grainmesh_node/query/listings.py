@@ -98,8 +98,8 @@ def _lapsed(reader: NamespaceReader, plan: Plan, now_ms: int) -> Iterator[int]:
 def _hidden(reader: NamespaceReader, with_superseded: bool, now_ms: int) -> Iterator[Record]:
     """The grains whose consent has ended, found by stepping through the index of bases."""
     snapshot = reader.snapshot
-    for standing in (indexes.CURRENT, indexes.SUPERSEDED)[: 1 + with_superseded]:
-        stem, start = reader.prefix + standing + _BASES, b""
+    for standing in reader.stems(with_superseded):
+        stem, start = standing + _BASES, b""
         while first := snapshot.suffixes(stem, start, 1):
             term, ended = first[0][: -indexes.POSITION_BYTES], False
             for position, _ in snapshot.items(stem + term):

@@ -150,9 +150,7 @@ class Plan:
             position = found + b"\0"
 
     def _cursor(self, reader: NamespaceReader, needs: list[_Either], read_ahead: int) -> Cursor:
-        stems = [reader.prefix + indexes.CURRENT]
-        if self.with_superseded:
-            stems.append(reader.prefix + indexes.SUPERSEDED)
+        stems = reader.stems(self.with_superseded)
         joined: list[Cursor] = []
         for terms, branches, hashes, without in needs:
             ahead = read_ahead if len(needs) == 1 and len(terms) <= 10 else _JOIN_READ_AHEAD

@@ -98,12 +98,12 @@ def referrers(reader: NamespaceReader, field: str, address: bytes) -> Iterator[H
 
 def _under_any(reader: NamespaceReader, terms: list[bytes]) -> Iterator[int]:
     """One pass in order. A seek for each term would step over the same deleted keys each time."""
-    for stem in (indexes.CURRENT, indexes.SUPERSEDED):
+    for stem in reader.stems(with_superseded=True):
         ahead = b""
         for term in sorted(terms):
             if term < ahead[: len(term)]:
                 continue
-            for ahead, _ in reader.snapshot.items(reader.prefix + stem, term):
+            for ahead, _ in reader.snapshot.items(stem, term):
                 if not ahead.startswith(term):
                     break
                 yield indexes.seq_at(ahead)

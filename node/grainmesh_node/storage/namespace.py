@@ -57,6 +57,11 @@ class NamespaceKeys:
         self.name = name
         self.prefix = keys.prefix_of(name)
 
+    def stems(self, with_superseded: bool) -> list[bytes]:
+        """What comes before a term in the keys of the current grains, and then of the others."""
+        current = self.prefix + indexes.CURRENT
+        return [current, self.prefix + indexes.SUPERSEDED] if with_superseded else [current]
+
     def load_state(self) -> NamespaceState:
         value = self.get(self.prefix + keys.STATE)
         return records.decode_state(value) if value else NamespaceState()
@@ -161,8 +166,8 @@ class NamespaceReader(NamespaceKeys):
 
     def seqs_under(self, term: bytes) -> Iterator[int]:
         """The grains that have an index term: the current ones, and then the superseded."""
-        for stem in (indexes.CURRENT, indexes.SUPERSEDED):
-            for position, _ in self.snapshot.items(self.prefix + stem + term):
+        for stem in self.stems(with_superseded=True):
+            for position, _ in self.snapshot.items(stem + term):
                 yield indexes.seq_at(position)
 
     def records(self, after_seq: int = 0) -> Iterator[tuple[int, Record]]:
