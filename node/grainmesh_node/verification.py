@@ -180,7 +180,7 @@ def _check_grains(reader: NamespaceReader) -> Iterator[str]:
 def _check_journal(reader: NamespaceReader) -> Iterator[str]:
     head, reached = b"", 0
     for seq, stored in journal.stored_entries(reader):
-        if not journal.is_linked(reader.name, (reached, head), seq, stored):
+        if journal.linked_entry(reader.name, (reached, head), seq, stored) is None:
             yield f"its journal is broken at change {seq:,}"
         head, reached = stored[: journal.LINK_BYTES], seq
     state = reader.load_state()

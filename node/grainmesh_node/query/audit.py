@@ -15,6 +15,7 @@ from grainmesh_api.governance import (
     write_head,
 )
 from grainmesh_api.messages import read_token
+from grainmesh_node.query.changes import KINDS
 from grainmesh_node.query.listings import page_of
 from grainmesh_node.storage import journal
 from grainmesh_node.storage.journal import LINK_BYTES, Kind
@@ -22,10 +23,7 @@ from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader
 
 _NAMES = {
-    Kind.ADD: "added",
-    Kind.SUPERSEDE: "superseded",
-    Kind.FORGET: "forgotten",
-    Kind.VERIFY: "verified",
+    **KINDS,
     Kind.LIFT: "lifted",
     Kind.EXPIRY: "expiry_set",
     Kind.DROP: "dropped",
@@ -100,14 +98,15 @@ def verify(reader: NamespaceReader, call: governance.VerifyJournal) -> CheckedPa
 
 def _problem(reader: NamespaceReader, previous: tuple[int, bytes], seq: int, stored: bytes) -> str:
     try:
-        if not journal.is_linked(reader.name, previous, seq, stored):
-            return (
-                f"the entry that ends at change {seq:,} does not follow change {previous[0]:,}: an "
-                "entry was edited, retimed, removed or reordered"
-            )
+        entry = journal.linked_entry(reader.name, previous, seq, stored)
     except msgspec.DecodeError:
         return _unreadable(seq)
-    for change in journal.entry_of(stored).changes:
+    if entry is None:
+        return (
+            f"the entry that ends at change {seq:,} does not follow change {previous[0]:,}: an "
+            "entry was edited, retimed, removed or reordered"
+        )
+    for change in entry.changes:
         if change.kind is Kind.ADD and not reader.seq_of(change.address):
             return f"the grain {change.address.hex()} is gone, and no entry tells of that"
     return ""

@@ -16,7 +16,7 @@ from grainmesh_node.storage.journal import Kind
 from grainmesh_node.storage.namespace import NamespaceReader
 from grainmesh_node.tenants import tag_of
 
-_KINDS: dict[Kind, ChangeKind] = {
+KINDS: dict[Kind, ChangeKind] = {
     Kind.ADD: "added",
     Kind.SUPERSEDE: "superseded",
     Kind.FORGET: "forgotten",
@@ -69,7 +69,7 @@ def read(reader: NamespaceReader, call: calls.Changes) -> Page[Change]:
     for seq, cursor, time_ms, change in _since(reader, after):
         if len(found) == limits.MAX_PAGE_RESULTS or seq - after > _MAX_EXAMINED:
             break
-        kind = _KINDS.get(change.kind)
+        kind = KINDS.get(change.kind)
         if kind and (not call.kinds or kind in call.kinds):
             grain = reader.grain_of(change.address, keep=False)
             # Nothing is left of a forgotten grain to test, so every watcher hears that it is gone.

@@ -52,11 +52,14 @@ def link(namespace: str, previous: bytes, seq: int, body: bytes) -> bytes:
     return sha256(start + seq.to_bytes(SEQ_BYTES) + body).digest()
 
 
-def is_linked(namespace: str, previous: tuple[int, bytes], seq: int, stored: bytes) -> bool:
-    """Whether the entry is, unchanged, the one that follows that seq and link."""
+def linked_entry(
+    namespace: str, previous: tuple[int, bytes], seq: int, stored: bytes
+) -> Entry | None:
+    """The entry, if it is, unchanged, the one that follows that seq and link."""
     if stored[:LINK_BYTES] != link(namespace, previous[1], seq, stored[LINK_BYTES:]):
-        return False
-    return previous[0] + len(entry_of(stored).changes) == seq
+        return None
+    entry = entry_of(stored)
+    return entry if previous[0] + len(entry.changes) == seq else None
 
 
 def key_of(space: NamespaceKeys, seq: int) -> bytes:
