@@ -133,16 +133,12 @@ class Duties:
         if (feature := peers.common_feature()) > cell.feature:
             self._node.propose(commands.RaiseFeature(feature))
 
-    def _leads(self) -> bool:
-        """Picks one replica for work that several could do, but need not."""
-        return self._peers.up()[:1] == [self._config.name]
-
     def _tend_catalog(self) -> None:
         config, cells, directory = self._config, self._cells, self._peers.directory
         own = stored_catalog(self._node)
         if own:
             cells.take(own)
-        if not self._leads() or not directory:
+        if not self._peers.is_first_up() or not directory:
             return
         if own is None and config.cell == 0:
             first = pb.Catalog(cluster=config.cluster, version=1, owners=[0] * SLOTS)
@@ -167,13 +163,13 @@ class Duties:
         replicas.update(self._peers.directory)
 
     def _move_slots(self) -> None:
-        catalog = stored_catalog(self._node) if self._leads() else None
+        catalog = stored_catalog(self._node) if self._peers.is_first_up() else None
         if catalog and catalog.moves and catalog.moves[0].target == self._config.cell:
             self._cells.take(catalog)
             mover.carry_out(catalog.moves[0], self._node, self._cells, self._should_move)
 
     def _should_move(self) -> bool:
-        return not self._moves.closing and self._leads()
+        return not self._moves.closing and self._peers.is_first_up()
 
     def stop(self) -> None:
         for routine in self._routines:

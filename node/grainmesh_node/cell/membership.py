@@ -142,7 +142,7 @@ class Membership:
         return self._peers.now_ms()
 
     def tick_delay_ms(self) -> int:
-        return 0 if self._peers.up()[:1] == [self._config.name] else _LEAVE_TICKS_FOR_MS
+        return 0 if self._peers.is_first_up() else _LEAVE_TICKS_FOR_MS
 
     def embeds(self, namespace: str) -> bool:
         names = self._peers.embedders()

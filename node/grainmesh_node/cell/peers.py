@@ -111,6 +111,10 @@ class Peers:
     def up(self) -> list[str]:
         return sorted(name for name, answer in self.answers.items() if answer.state in UP)
 
+    def is_first_up(self) -> bool:
+        """Picks one replica for work that several could do, but need not."""
+        return self.up()[:1] == [self._config.name]
+
     def embedders(self) -> list[str]:
         return [name for name in self.up() if self.answers[name].embeds]
 
