@@ -156,14 +156,16 @@ class _Importer:
             return
         if versions.leads_to(txn, successor, address) or (known and txn.seq_of(known) != FORGOTTEN):
             self.counts.conflicts += 1
-        elif self._forges_a_past(address, successor):
+            return
+        if self._forges_a_past(address, successor):
             self.counts.protected += 1
-        elif old.seq > self._known_seq and address not in self._heirs:
-            versions.link(txn, old, successor, txn.time_ms if time_ms is None else time_ms)
-        elif self._may_link(old, successor, told_again):
+            return
+        if old.seq <= self._known_seq or address in self._heirs:
+            if not self._may_link(old, successor, told_again):
+                return
             if old.code in (fields.ACTION, fields.GOAL):
                 self._heirs.update([successor, *links.later(txn, successor)])
-            versions.link(txn, old, successor, txn.time_ms if time_ms is None else time_ms)
+        versions.link(txn, old, successor, txn.time_ms if time_ms is None else time_ms)
 
     def _forges_a_past(self, old: bytes, successor: bytes) -> bool:
         """An earlier version could bring a protected grain under a policy that erases it."""
