@@ -153,12 +153,12 @@ class Transaction(NamespaceKeys):
         if state.has_lapses is None and not state.total:
             state.has_lapses, state.lead_ms = False, 0
         known_ms = self.time_ms if record.known_from is None else record.known_from
-        lead_ms = created_ms(blob, payload) - known_ms
-        if lead_ms > 0 and state.lead_ms is not None:
-            state.lead_ms = max(state.lead_ms, lead_ms)
+        made_ms = created_ms(blob, payload)
+        if made_ms > known_ms and state.lead_ms is not None:
+            state.lead_ms = max(state.lead_ms, made_ms - known_ms)
         if validity.VALID_TO in payload:
             self._list_lapse(seq, validity.entry_for(record, payload))
-        code, created_s = blob[2], created_ms(blob, payload) // 1000
+        code, created_s = blob[2], made_ms // 1000
         is_first = code not in state.current and code not in state.superseded
         if is_first or created_s < state.earliest_s.get(code, 0):
             state.earliest_s[code] = created_s
