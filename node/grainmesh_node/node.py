@@ -211,37 +211,14 @@ class Node:
         now_ms = self._role.now_ms()
         results: list[Any] = [None] * len(group)
         packed: dict[int, bytes] = {}
-        caller, grant = keyring.current.get(), None
         room, size_bytes = self.database.room, 0
         for position, call in enumerate(group):
-            request_id = call.request_id or (
-                request_ids.mint(now_ms) if self.log.may_repeat else None
-            )
-            if request_id and request_ids.time_ms(request_id) < now_ms - REQUEST_WINDOW_MS:
-                results[position] = request_ids.expired()
-                continue
-            actor = call.actor
-            if caller:
-                try:
-                    actor, grant = caller.principal, grants.grant_of(caller, call)
-                except Denied as denied:
-                    results[position] = denied
-                    continue
-                request_id = request_id and grants.own_request_id(caller, request_id)
-            if refusal := self._claim_dimensions(call):
-                results[position] = refusal
-                continue
-            operation, trace = writes.operation_of(call), traces.headers_at(position)
-            command = commands.pack(
-                operation, call.namespace, now_ms, request_id, actor, grant, trace
-            )
-            try:
-                writes.check_room(room, call, size_bytes + len(command))
-            except Error as error:
-                results[position] = error
-                continue
-            packed[position] = command
-            size_bytes += len(command)
+            command = self._command_of(call, now_ms, traces.headers_at(position), size_bytes)
+            if isinstance(command, Error):
+                results[position] = command
+            else:
+                packed[position] = command
+                size_bytes += len(command)
         room.promise(size_bytes)
         try:
             applied = self.log.append(list(packed.values())) if packed else []
@@ -251,6 +228,30 @@ class Node:
             refused = isinstance(result, Error)
             results[position] = result if refused else writes.reply_to(group[position], result)
         return results
+
+    def _command_of(
+        self, call: calls.Write[Any], now_ms: int, trace: str, earlier_bytes: int
+    ) -> bytes | Error:
+        """Or why the call is not logged. Its group's earlier commands need room too."""
+        request_id = call.request_id or (request_ids.mint(now_ms) if self.log.may_repeat else None)
+        if request_id and request_ids.time_ms(request_id) < now_ms - REQUEST_WINDOW_MS:
+            return request_ids.expired()
+        actor, grant = call.actor, None
+        if caller := keyring.current.get():
+            try:
+                actor, grant = caller.principal, grants.grant_of(caller, call)
+            except Denied as denied:
+                return denied
+            request_id = request_id and grants.own_request_id(caller, request_id)
+        if refusal := self._claim_dimensions(call):
+            return refusal
+        operation = writes.operation_of(call)
+        command = commands.pack(operation, call.namespace, now_ms, request_id, actor, grant, trace)
+        try:
+            writes.check_room(self.database.room, call, earlier_bytes + len(command))
+        except Error as error:
+            return error
+        return command
 
     def _claim_dimensions(self, call: calls.Write[Any]) -> Error | None:
         """The first vector that a caller gives sets the size for the whole cluster, in cell 0."""
