@@ -11,6 +11,7 @@ WRITES = frozenset(
     | {"CreateTask", "ClaimTask", "RenewLease", "MoveTask"}
 )
 READS = frozenset({"Get", "GetMany"})
+METHODS = WRITES | READS
 
 Request = tuple[str, bytes]  # a method's name and its serialized request
 Outcome = bytes | Error | None  # None if the reply did not fit

@@ -32,7 +32,6 @@ Stream = Callable[[bytes], Iterator[bytes]]
 
 # Apply checks the token of a write again, and it is too late to refuse one that has happened.
 _CHANGING = frozenset({*channel.WRITES, "RevokeToken"})
-_MERGEABLE = merging.WRITES | merging.READS
 _MAX_STRANGERS = 16
 _MAX_REMEMBERED = 4096
 _CATCH_UP_S = 3.0  # enough to give up on cell 0 and ask another
@@ -207,7 +206,7 @@ class Gate:
         admitted: dict[int, list[Limits]] = {}
         for position, (method, part) in enumerate(parts):
             try:
-                if method not in _MERGEABLE:
+                if method not in merging.METHODS:
                     raise InvalidArgument(f"{method!r:.80} cannot be merged", field="method")
                 admitted[position] = self._admit(caller, method, part)
             except Error as error:

@@ -6,11 +6,11 @@ from typing import Any
 from grainmesh_api import cal, limits
 from grainmesh_api.calls import Hit
 from grainmesh_node.cal.syntax import LIMIT, Mistake, Node
+from grainmesh_node.query.hyperedges import hint_bytes
 
 _VALUE_BYTES = 16  # the most that a value's message adds to it, or a number takes
 _MATCH_BYTES = 100
 _PART_BYTES = 40
-_ADDRESS_BYTES = 70
 _GRAIN_BYTES = 200  # its address and status, beside its blob
 _MAX_LEVELS = 92  # protobuf reads 100 levels of messages; a map takes three, and a list two
 
@@ -61,7 +61,7 @@ class Reply:
                 size_bytes += _PART_BYTES * len(match.explanation)
             for hint in hit.hints:
                 match.hints.append(hint)
-                size_bytes += len(hint.label.encode()) + _ADDRESS_BYTES * (len(hint.members) + 1)
+                size_bytes += hint_bytes(hint)
         self.spend(size_bytes + _MATCH_BYTES * len(matches))
         self._matches += matches
         return matches

@@ -58,6 +58,10 @@ def current_members(reader: NamespaceReader, hyperedge: Grain, admits: Admits) -
     return [*dict.fromkeys(filter(None, (_version_of(reader, admits, m) for m in named)))]
 
 
+def hint_bytes(hint: Hint) -> int:
+    return len(hint.label.encode()) + _ADDRESS_BYTES * (len(hint.members) + 1)
+
+
 def give_hints(reader: NamespaceReader, moment: Moment, hits: Iterable[Hit], k: int) -> None:
     """Each of the k hits has an equal share of the reply, whatever namespace it is from."""
     admits = partial(moment.admits, reader)
@@ -68,10 +72,9 @@ def give_hints(reader: NamespaceReader, moment: Moment, hits: Iterable[Hit], k: 
         for _, hyperedge in islice(found, _HINTS_A_HIT):
             label = fields.text(shared_payload(hyperedge), "subject") or ""
             own = {version.hex() for version in (address, *links.later(reader, address))}
-            others = [member for member in members(hyperedge) if member not in own]
-            size_bytes = len(label.encode()) + _ADDRESS_BYTES * (len(others) + 1)
-            if size_bytes <= room_bytes:
+            hint = Hint(hyperedge.hash, label, [m for m in members(hyperedge) if m not in own])
+            if (size_bytes := hint_bytes(hint)) <= room_bytes:
                 room_bytes -= size_bytes
-                hints.append(Hint(hyperedge.hash, label, others))
+                hints.append(hint)
         if hints:
             hit.hints = hints

@@ -26,7 +26,7 @@ from grainmesh_node.state import (
 from grainmesh_node.state.commands import Command
 from grainmesh_node.state.effects import Effects
 from grainmesh_node.state.grant import Grant
-from grainmesh_node.state.transaction import Transaction
+from grainmesh_node.state.transaction import Observer, Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.records import encode
@@ -35,8 +35,6 @@ from grainmesh_node.telemetry.applying import Applying
 
 logger = logging.getLogger(__name__)
 
-Observer = Callable[[int, Sequence[Transaction]], None]
-"""Told of each entry's index and transactions, just before readers can see them."""
 
 _NO_NOTES: Mapping[bytes, bytes | None] = MappingProxyType({})
 

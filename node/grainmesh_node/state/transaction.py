@@ -1,6 +1,6 @@
 """The changes that an operation can make to a namespace, each keeping every key consistent."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 
@@ -352,3 +352,7 @@ def check_dimensions(model: Model, vector: bytes) -> None:
     if len(vector) != 4 * model.dimensions:
         cause = f"has {len(vector) // 4} numbers, but this store's vectors have {model.dimensions}"
         raise InvalidArgument(cause, reason="ERR_DIMENSIONS", field="vector")
+
+
+Observer = Callable[[int, Sequence[Transaction]], None]
+"""Told of each entry's index and transactions, just before readers can see them."""

@@ -10,9 +10,7 @@ from grainmesh_api.telemetry import instruments, metrics, traces
 from grainmesh_api.telemetry.deferred import Deferred
 from grainmesh_api.telemetry.traces import Parent, Spans
 from grainmesh_node.state.commands import Command
-from grainmesh_node.state.transaction import Transaction
-
-Observer = Callable[[int, Sequence[Transaction]], None]
+from grainmesh_node.state.transaction import Observer, Transaction
 
 
 class Applying:

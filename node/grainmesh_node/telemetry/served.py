@@ -35,7 +35,6 @@ Unary = Callable[[bytes, Context], bytes]
 Streaming = Callable[[bytes, Context], Iterator[bytes]]
 
 _NO_ERRORS = frozenset((bytes, type(None)))
-_MERGEABLE = merging.READS | merging.WRITES
 
 
 class _Call(threading.local):
@@ -148,7 +147,7 @@ def _finish(method: str, spans: Spans | None, seconds: float) -> None:
 
 
 def _known(name: str) -> str:
-    return name if name in _MERGEABLE else "Merge"  # a caller can send any name
+    return name if name in merging.METHODS else "Merge"  # a caller can send any name
 
 
 def _record(method: str, error: Error | None, seconds: float, times: int) -> None:
