@@ -1,4 +1,4 @@
-"""BM25 over one namespace: what tantivy has committed, and a tail of newer grains in memory.
+"""Keeps the keyword index up with the writes: tantivy's files, and tails of newer grains.
 
 A commit takes milliseconds, so it runs behind the writes, and the tail makes a grain searchable
 from the moment that it is acknowledged.
@@ -8,10 +8,8 @@ import logging
 import shutil
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
-from operator import itemgetter
 from pathlib import Path
 
 from grainmesh_api.errors import Unavailable
@@ -28,17 +26,11 @@ from grainmesh_node.storage.room import is_no_space
 from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
 from grainmesh_node.text.checksums import damaged_files
+from grainmesh_node.text.overlay import Overlay
 from grainmesh_node.text.postings import MAX_DOCUMENTS, MAX_TERMS
 from grainmesh_node.text.resident import Resident
-from grainmesh_node.text.segments import (
-    Document,
-    Searcher,
-    Segments,
-    Update,
-    gain,
-    idf,
-    spell,
-)
+from grainmesh_node.text.segments import Segments, Update
+from grainmesh_node.text.tails import Tails
 from grainmesh_node.text.updates import change_of, changes_since, update_of
 
 logger = logging.getLogger(__name__)
@@ -52,22 +44,13 @@ _WRITTEN_TOGETHER = 128
 _SLOW_TAIL_DOCUMENTS = 200  # a search reads its namespace's whole tail
 
 
-class _Tail:
-    __slots__ = ("documents", "replaced")
-
-    def __init__(self) -> None:
-        self.documents: dict[int, Document] = {}
-        self.replaced: set[int] = set()  # whatever tantivy has for these is out of date
-
-
 class TextIndex:
     def __init__(self, database: Database, folder: Path) -> None:
         self._database = database
         self._folder = folder
         self._lock = threading.Condition()
         self._unread: list[tuple[str, TextChange]] = []  # a search first reads these into tails
-        self._tails: dict[str, _Tail] = {}
-        self._tail_bytes = 0
+        self._tails = Tails()
         self._during_commit: list[Update] | None = None
         self._during_scrub: list[Update] | None = None
         self._committing = threading.Lock()
@@ -87,7 +70,7 @@ class TextIndex:
     @property
     def lag(self) -> int:
         """The changes that are searched from memory, because tantivy has not committed them."""
-        return len(self._unread) + sum(len(tail.documents) for tail in self._tails.copy().values())
+        return len(self._unread) + self._tails.count_documents()
 
     def _recover(self, snapshot: Snapshot, folder: Path) -> None:
         try:
@@ -127,9 +110,9 @@ class TextIndex:
             self._unread += changes
             if len(self._unread) >= _READ_TOGETHER:
                 self._read_changes()
-            if was_idle or self._tail_bytes > _COMMIT_AT_BYTES:
+            if was_idle or self._tails.size_bytes > _COMMIT_AT_BYTES:
                 self._lock.notify_all()
-            while self._tail_bytes > _MAX_TAIL_BYTES and not (
+            while self._tails.size_bytes > _MAX_TAIL_BYTES and not (
                 self.failure or self._database.room.is_spent
             ):
                 self._lock.wait(_COMMIT_AFTER_S)
@@ -144,18 +127,8 @@ class TextIndex:
         except ValueError as error:
             self._fail(error)
 
-    def _add_to_tails(self, updates: list[Update]) -> None:
-        for namespace, seq, doc, new in updates:
-            tail = self._tails.get(namespace) or self._tails.setdefault(namespace, _Tail())
-            if not new:
-                tail.replaced.add(seq)
-                tail.documents.pop(seq, None)
-            if doc:
-                tail.documents[seq] = doc
-                self._tail_bytes += len(doc.terms) + 200
-
     def _take(self, updates: list[Update]) -> None:
-        self._add_to_tails(updates)
+        self._tails.add(updates)
         if self._during_scrub is not None:
             self._during_scrub += updates
         if self._during_commit is not None:
@@ -192,7 +165,7 @@ class TextIndex:
         """RocksDB has every grain, so writes go on; only keyword search stops."""
         logger.error("the keyword index stopped: %s", error)
         self.failure = error
-        self._tails = {}
+        self._tails = Tails()
         self._lock.notify_all()
 
     def _await_work(self) -> bool:
@@ -211,7 +184,7 @@ class TextIndex:
             return not (finished or self.failure)
 
     def _is_urgent(self) -> bool:
-        return self._closing or self._hurry or self._tail_bytes > _COMMIT_AT_BYTES
+        return self._closing or self._hurry or self._tails.size_bytes > _COMMIT_AT_BYTES
 
     def _commit(self, successor: Segments | None = None) -> None:
         later: list[Update] = []
@@ -220,9 +193,9 @@ class TextIndex:
             if self.failure:
                 return
             index, self._during_commit, self._hurry = self._index, later, False
-            growth = _growth(self._tails, self._searcher)
+            growth = self._tails.growth(self._searcher)
             missed = self._during_scrub or []
-            lost, self._starved = _updates_in(self._tails) if self._starved else None, False
+            lost, self._starved = self._tails.updates() if self._starved else None, False
             if successor:
                 self._during_scrub = None
         bookmark = touched.bookmark(self._database, analysis.VERSION, index)
@@ -241,8 +214,8 @@ class TextIndex:
         with self._lock:
             searcher.carry_over(self._searcher, growth)
             self._searcher, self.durable_index = searcher, index
-            self._tails, self._tail_bytes = {}, 0
-            self._add_to_tails(later)
+            self._tails = Tails()
+            self._tails.add(later)
             self._lock.notify_all()
         # Searches wait for the lock, so what came meanwhile goes to tantivy a little at a time.
         while self._during_commit is not None:
@@ -335,43 +308,14 @@ class TextIndex:
             self._catch_up()
         if postings := self._resident.get(namespace):
             return postings.search(terms, limit, among, with_superseded)
-        tenants = tenants_of(namespace, with_superseded)
-        searcher, fresh, replaced = self._view(namespace, tenants)
-        documents, length = len(fresh), sum([doc.length for doc in fresh])
-        for tenant in tenants:
-            size = searcher.size(tenant, replaced)
-            documents, length = documents + size[0], length + size[1]
+        overlay = self._overlay(namespace, tenants_of(namespace, with_superseded))
+        documents, length = size = overlay.size()
         if not length:
             return [], {}
         # Well within the limits, as superseded versions and later writes must fit too.
         if 2 * documents <= MAX_DOCUMENTS and 2 * length <= MAX_TERMS:
             self._resident.missed(namespace)
-        mean_length = length / documents
-
-        scores: dict[int, float] = {}
-        rarities: dict[str, float] = {}
-        weights: list[tuple[str, str, int, float]] = []
-        in_tail = _occurrences(fresh, [spell(t, term) for t in tenants for term in terms])
-        for term in terms:
-            matching, committed = 0, []
-            counted: list[tuple[Document, int]] = []
-            for tenant in tenants:
-                spelled = spell(tenant, term)
-                if listed := searcher.postings(spelled):
-                    committed.append((spelled, listed))
-                    stale = has_deletions or replaced
-                    matching += searcher.live(tenant, spelled, listed) if stale else listed
-                    matching -= searcher.matching(spelled, replaced) if replaced else 0
-                counted += in_tail.get(spelled, ())
-            rarity = rarities[term] = idf(matching + len(counted), documents)
-            weights += [(term, spelled, listed, rarity) for spelled, listed in committed]
-            for doc, count in counted:
-                if among is None or doc.seq in among:
-                    added = rarity * gain(count, doc.length, mean_length)
-                    scores[doc.seq] = scores.get(doc.seq, 0.0) + added
-        if weights:
-            scores |= searcher.search(weights, mean_length, limit, among, replaced)
-        return sorted(scores.items(), key=itemgetter(1, 0), reverse=True)[:limit], rarities
+        return overlay.search(terms, limit, among, size, has_deletions)
 
     def faults(self) -> list[str]:
         """What is wrong with the index as a whole."""
@@ -386,7 +330,7 @@ class TextIndex:
     def seqs(self, namespace: str, current: bool) -> set[int]:
         """Every grain that the index has under that standing."""
         tenant = tenant_of(namespace, current)
-        searcher, fresh, replaced = self._view(namespace, [tenant])
+        _, searcher, fresh, replaced = self._overlay(namespace, [tenant])
         return searcher.seqs(tenant).difference(replaced).union(doc.seq for doc in fresh)
 
     def _catch_up(self) -> None:
@@ -401,19 +345,17 @@ class TextIndex:
                 checked_address(found[1])
                 yield update_of(namespace, change_of(*found, new=True))
 
-    def _view(
-        self, namespace: str, tenants: list[str]
-    ) -> tuple[Searcher, list[Document], set[int]]:
+    def _overlay(self, namespace: str, tenants: list[str]) -> Overlay:
         with self._lock:
             self._catch_up()
-            tail = self._tails.get(namespace)
+            tail = self._tails.by_namespace.get(namespace)
             if tail is None:
-                return self._searcher, [], set()
+                return Overlay(tenants, self._searcher, [], set())
             if len(tail.documents) + len(tail.replaced) > _SLOW_TAIL_DOCUMENTS:
                 self._hurry = True
                 self._lock.notify_all()
             fresh = [doc for doc in tail.documents.values() if doc.tenant in tenants]
-            return self._searcher, fresh, set(tail.replaced)
+            return Overlay(tenants, self._searcher, fresh, set(tail.replaced))
 
     def close(self) -> None:
         with self._lock:
@@ -424,47 +366,9 @@ class TextIndex:
         self._segments.close()
 
 
-def _occurrences(
-    documents: list[Document], spelled: list[str]
-) -> dict[str, list[tuple[Document, int]]]:
-    """By term, the documents that have it, with how often."""
-    found: dict[str, list[tuple[Document, int]]] = {}
-    if len(spelled) <= analysis.FEW_TERMS:
-        for term in spelled if documents else ():
-            whole = term + " "
-            found[term] = [(doc, doc.terms.count(whole)) for doc in documents if whole in doc.terms]
-        return found
-    is_wanted = frozenset(spelled).__contains__
-    for doc in documents:
-        for term, count in Counter(filter(is_wanted, doc.terms.split())).items():
-            found.setdefault(term, []).append((doc, count))
-    return found
-
-
 def _write(segments: Segments, update: Update) -> None:
     namespace, seq, doc, new = update
     if not new:
         segments.delete(seq, tenants_of(namespace, with_superseded=True))
     if doc:
         segments.add(doc)
-
-
-def _updates_in(tails: dict[str, _Tail]) -> list[Update]:
-    """None is new, since a commit that failed may have stored it all the same."""
-    return [
-        (namespace, seq, tail.documents.get(seq), False)
-        for namespace, tail in tails.items()
-        for seq in tail.replaced | tail.documents.keys()
-    ]
-
-
-def _growth(tails: dict[str, _Tail], last: Searcher) -> dict[str, tuple[int, int] | None]:
-    """The documents and the length that each tenant gains, or None if it must be measured."""
-    growth: dict[str, tuple[int, int] | None] = {}
-    for namespace, tail in tails.items():
-        for tenant in tenants_of(namespace, with_superseded=True):
-            growth[tenant] = None
-            if last.has_measured(tenant) and not tail.replaced:
-                lengths = [doc.length for doc in tail.documents.values() if doc.tenant == tenant]
-                growth[tenant] = len(lengths), sum(lengths)
-    return growth
