@@ -8,7 +8,7 @@ import msgspec
 
 from grainmesh import operations
 from grainmesh.fleet import Fields, Moment, Named, Span, call_of, seconds_of
-from grainmesh.operations import Steps
+from grainmesh.operations import Steps, every_page
 from grainmesh_api import governance
 from grainmesh_api.calls import Call, Page
 from grainmesh_api.errors import InvalidArgument
@@ -134,13 +134,6 @@ def check_consent(
     return Permission((yield call_of(governance.CheckConsent, namespace, *terms)))
 
 
-def _pages(call: Any) -> Steps[list[Any]]:
-    pages = [(yield call)]
-    while token := pages[-1].next_page_token:
-        pages.append((yield msgspec.structs.replace(call, page_token=token)))
-    return pages
-
-
 def _each_namespace(kind: Any, namespace: str, everywhere: bool, *terms: Any) -> Steps[Any]:
     """Each page with its namespace."""
     calls = [call_of(kind, namespace, *terms)]
@@ -153,7 +146,7 @@ def _each_namespace(kind: Any, namespace: str, everywhere: bool, *terms: Any) ->
         calls = [call_of(kind, found.name, *terms) for found in listed]
     pages = []
     for call in calls:
-        pages += [(call.namespace, page) for page in (yield from _pages(call))]
+        pages += [(call.namespace, page) for page in (yield from every_page(call))]
     return pages
 
 
@@ -237,7 +230,7 @@ def journal_head(*, namespace: str = DEFAULT_NAMESPACE) -> Steps[str]:
 
 def verify_journal(head: str | None = None, *, namespace: str = DEFAULT_NAMESPACE) -> Steps[Audit]:
     """Checks the journal's chain, and that it contains a head that was saved earlier."""
-    pages: list[CheckedPage] = yield from _pages(
+    pages: list[CheckedPage] = yield from every_page(
         call_of(governance.VerifyJournal, namespace, head, "")
     )
     return Audit(sum(page.entries for page in pages), pages[-1].problems, pages[-1].head)

@@ -159,7 +159,7 @@ def history(
     call = calls.History(
         check_namespace(namespace), check_address(hash), "", local=is_local(consistency)
     )
-    return (yield from _all_pages(call))
+    return (yield from _all_items(call))
 
 
 def recall(
@@ -316,7 +316,7 @@ def count(
 
 def namespaces(*, include_dropped: bool = False) -> Steps[list[calls.Namespace]]:
     """Every namespace with its counts, by name."""
-    found = yield from _all_pages(calls.ListNamespaces("", bool(include_dropped)))
+    found = yield from _all_items(calls.ListNamespaces("", bool(include_dropped)))
     return sorted(found, key=lambda namespace: namespace.name)
 
 
@@ -400,14 +400,16 @@ def next_page(call: calls.Call[Page[R]], page: Page[R]) -> calls.Call[Page[R]] |
     return msgspec.structs.replace(call, page_token=page.next_token) if page.next_token else None
 
 
-def _all_pages(first: calls.Call[Page[R]]) -> Steps[list[R]]:
-    items: list[R] = []
-    call: calls.Call[Page[R]] | None = first
-    while call:
-        page: Page[R] = yield call
-        items += page.items
-        call = next_page(call, page)
-    return items
+def every_page(call: calls.Call[Any], token_field: str = "next_page_token") -> Steps[list[Any]]:
+    pages = [(yield call)]
+    while token := getattr(pages[-1], token_field):
+        pages.append((yield msgspec.structs.replace(call, page_token=token)))
+    return pages
+
+
+def _all_items(call: calls.Call[Page[R]]) -> Steps[list[R]]:
+    pages = yield from every_page(call, "next_token")
+    return [item for page in pages for item in page.items]
 
 
 def as_method(operation: Callable[..., Any], method: M) -> M:
