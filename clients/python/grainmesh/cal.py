@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from grainmesh import operations
-from grainmesh.fleet import call_of
+from grainmesh.fleet import read_of
 from grainmesh.operations import Steps
 from grainmesh_api import cal
 from grainmesh_api.calls import Consistency, Hit
@@ -64,8 +64,7 @@ def query(
     `params` gives each `$name` a value, which is never read as CAL. A mistake raises
     `InvalidArgument`, with its line, its column and a suggestion.
     """
-    call = call_of(cal.Query, namespace, text, {} if params is None else params)
-    call.local = operations.is_local(consistency)
+    call = read_of(cal.Query, consistency, namespace, text, {} if params is None else params)
     result: cal.Result = yield call
     for part in result.parts or [result]:
         if bare := [match for match in part.matches if not match.grain]:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any
 
-from grainmesh.operations import Steps, When
+from grainmesh.operations import Steps, When, is_local
 from grainmesh_api import fleet
 from grainmesh_api.arguments import checked
-from grainmesh_api.calls import Call, Page
+from grainmesh_api.calls import Call, Consistency, Page
 from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_api.fleet import (
     ActionRecord,
@@ -25,7 +25,6 @@ from grainmesh_api.grain import Grain
 from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace, wrong_kind
 
 Named = str | Grain  # an address, or the grain itself
-Moment = When
 Span = float | timedelta  # seconds
 Fields = Mapping[str, Any] | None
 
@@ -39,6 +38,12 @@ def call_of(kind: Any, namespace: str, *arguments: Any, **known_as: str) -> Any:
     except InvalidArgument as error:
         error.field = known_as.get(error.field.partition("[")[0], error.field)
         raise
+
+
+def read_of(kind: Any, consistency: Consistency, namespace: str, *arguments: Any) -> Any:
+    call = call_of(kind, namespace, *arguments)
+    call.local = is_local(consistency)
+    return call
 
 
 def seconds_of(span: Span, field: str) -> float:
@@ -78,7 +83,7 @@ def open_ballot(
     threshold: int | None = None,
     about: Named | None = None,
     write: CarriedWrite | None = None,
-    deadline: Moment | None = None,
+    deadline: When | None = None,
     duration: Span | None = None,
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[Ballot]:
@@ -172,7 +177,7 @@ def find_actions(
     resource: str | None = None,
     status: ActionStatus | Collection[ActionStatus] | None = None,
     tool_name: str | None = None,
-    before: Moment | None = None,
+    before: When | None = None,
     page_size: int = 100,
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Call[Page[ActionRecord]]:
@@ -190,7 +195,7 @@ def find_actions(
 def unconfirmed_actions(
     *,
     resource: str | None = None,
-    before: Moment | None = None,
+    before: When | None = None,
     include_failed: bool = False,
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Call[Page[ActionRecord]]:

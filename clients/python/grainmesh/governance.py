@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from grainmesh import operations
-from grainmesh.fleet import Fields, Moment, Named, Span, call_of, seconds_of
-from grainmesh.operations import Steps, every_page
+from grainmesh.fleet import Fields, Named, Span, call_of, seconds_of
+from grainmesh.operations import Steps, When, every_page
 from grainmesh_api import governance
 from grainmesh_api.calls import Call, Page
 from grainmesh_api.errors import InvalidArgument
@@ -89,8 +89,8 @@ def grant_consent(
     scope: str | Collection[str],
     *,
     purposes: str | Collection[str] | None = None,
-    valid_from: Moment | None = None,
-    valid_to: Moment | None = None,
+    valid_from: When | None = None,
+    valid_to: When | None = None,
     fields: Fields = None,
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from grainmesh.fleet import Named, call_of
-from grainmesh.operations import Steps, When, get_many, is_local
+from grainmesh.fleet import Named, read_of
+from grainmesh.operations import Steps, When, get_many
 from grainmesh_api import graph
 from grainmesh_api.calls import Call, Consistency, Page
 from grainmesh_api.errors import InvalidArgument
@@ -25,12 +25,6 @@ def _listed(given: Any, field: str) -> Any:
     if isinstance(given, Collection) and not given:
         raise InvalidArgument("is empty, so nothing would match", reason="ERR_EMPTY", field=field)
     return [] if given is None else given
-
-
-def _read(kind: Any, consistency: Consistency, namespace: str, *arguments: Any) -> Any:
-    call = call_of(kind, namespace, *arguments)
-    call.local = is_local(consistency)
-    return call
 
 
 def _fill_in(found: Subgraph, consistency: Consistency, namespace: str) -> Steps[None]:
@@ -69,7 +63,7 @@ def triples(
         None, where, include_superseded, valid_at, known_at, include_expired, include_retracted
     )
     asked = (subject, relation, object, exact_names, selection, page_size)
-    call: graph.ListTriples = _read(graph.ListTriples, consistency, namespace, *asked)
+    call: graph.ListTriples = read_of(graph.ListTriples, consistency, namespace, *asked)
     return call
 
 
@@ -102,7 +96,7 @@ def walk(
     )
     steps = (direction, _listed(relations, "relations"), _listed(through, "through"))
     asked = (_listed(start, "start"), depth, limit, per_node, *steps, exact_names, selection)
-    found: Subgraph = yield _read(graph.Walk, consistency, namespace, *asked)
+    found: Subgraph = yield read_of(graph.Walk, consistency, namespace, *asked)
     yield from _fill_in(found, consistency, namespace)
     return found
 
@@ -135,7 +129,7 @@ def path(
     )
     steps = (direction, _listed(relations, "relations"), _listed(through, "through"))
     asked = (source, target, max_depth, limit, *steps, exact_names, selection)
-    found: Path = yield _read(graph.FindPath, consistency, namespace, *asked)
+    found: Path = yield read_of(graph.FindPath, consistency, namespace, *asked)
     yield from _fill_in(found, consistency, namespace)
     return found
 
@@ -163,7 +157,7 @@ def links(
         None, where, include_superseded, valid_at, known_at, include_expired, include_retracted
     )
     asked = (hash, direction, _listed(relations, "relations"), selection, page_size)
-    call: graph.ListLinks = _read(graph.ListLinks, consistency, namespace, *asked)
+    call: graph.ListLinks = read_of(graph.ListLinks, consistency, namespace, *asked)
     return call
 
 
@@ -182,5 +176,5 @@ def conflicts(
     """Iterates over the sets of current beliefs that disagree on one subject and relation."""
     selection = selection_of(None, where, False, valid_at, known_at)
     asked = (subject, relation, exact_names, selection, page_size)
-    call: graph.ListConflicts = _read(graph.ListConflicts, consistency, namespace, *asked)
+    call: graph.ListConflicts = read_of(graph.ListConflicts, consistency, namespace, *asked)
     return call

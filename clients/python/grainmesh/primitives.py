@@ -7,8 +7,8 @@ from math import ceil
 from typing import Any
 
 from grainmesh import operations
-from grainmesh.fleet import Fields, Moment, Named, Span, call_of, seconds_of
-from grainmesh.operations import Steps
+from grainmesh.fleet import Fields, Named, Span, call_of, seconds_of
+from grainmesh.operations import Steps, When
 from grainmesh_api import primitive_calls
 from grainmesh_api.arguments import check_addresses, joined
 from grainmesh_api.calls import Call, Page
@@ -94,8 +94,8 @@ def decision(
 def episode(
     summary: str,
     *,
-    start: Moment | None = None,
-    end: Moment | None = None,
+    start: When | None = None,
+    end: When | None = None,
     facts: Collection[Named] = (),
     fields: Fields = None,
     vector: Vector | None = None,
@@ -174,7 +174,7 @@ def event(
     content: str,
     *,
     source: str | None = None,
-    at: Moment | None = None,
+    at: When | None = None,
     metadata: Mapping[str, Any] | None = None,
     fields: Fields = None,
     vector: Vector | None = None,
