@@ -46,8 +46,6 @@ def _described(summary: "Summary") -> str:
 @contextmanager
 def _source_of(store: Store) -> Iterator["Source"]:
     from grainmesh_api.addresses import parse_list
-    from grainmesh_api.callers import metadata_of
-    from grainmesh_api.channel import Channel
     from grainmesh_router.backup import sources
 
     with ExitStack() as stack:
@@ -57,8 +55,7 @@ def _source_of(store: Store) -> Iterator["Source"]:
             require_store(store.data)
             yield stack.enter_context(sources.of_folder(folder_of(store.data)))
         else:
-            metadata, trust = metadata_of(store.token or ""), store.trust()
-            channels = (Channel(at, metadata, trust) for at in parse_list(store.server, "server"))
+            channels = map(store.channel, parse_list(store.server, "server"))
             yield sources.of_servers([stack.enter_context(closing(c)) for c in channels])
 
 

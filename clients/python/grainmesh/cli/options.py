@@ -14,6 +14,7 @@ import grainmesh
 
 if TYPE_CHECKING:
     from grainmesh.client import Client
+    from grainmesh_api.channel import Channel
     from grainmesh_api.dialing import Trust
 
 Command = Callable[..., None]
@@ -124,6 +125,13 @@ class Store:
         from grainmesh_api.dialing import Trust
 
         return Trust.of(self.ca, self.cluster_tls)
+
+    def channel(self, address: str) -> "Channel":
+        """For the calls that the SDK has no method for."""
+        from grainmesh_api.callers import metadata_of
+        from grainmesh_api.channel import Channel
+
+        return Channel(address, metadata_of(self.token or ""), self.trust())
 
     def require_identity(self, role: str) -> None:
         if not (self.identity or (self.token and self.server)):

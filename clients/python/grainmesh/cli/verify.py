@@ -56,14 +56,11 @@ def _of_cluster(store: Store, repair: bool) -> "list[Finding] | None":
 
 def _of_one_store(store: Store) -> "Finding":
     from grainmesh_api.addresses import parse_list
-    from grainmesh_api.callers import metadata_of
-    from grainmesh_api.channel import Channel
     from grainmesh_node.node import Node
     from grainmesh_router.admin import verifying
 
     if store.data is None:
-        address, metadata = parse_list(store.server, "server")[0], metadata_of(store.token or "")
-        with closing(Channel(address, metadata, store.trust())) as channel:
+        with closing(store.channel(parse_list(store.server, "server")[0])) as channel:
             return verifying.finding_of(verifying.ask_to_verify(channel))
     require_store(store.data)
     with closing(Node(store.data, embedder="none", qdrant_url=store.qdrant_url)) as node:
