@@ -3,9 +3,7 @@
 The click options are the only declaration. A flag beats a variable, which beats the file.
 """
 
-import difflib
 import os
-import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -82,6 +80,8 @@ def server_commands(ctx: click.Context) -> dict[str, ServerCommand]:
 
 def _suggestion(wrong: str, known: Iterable[str], prefix: str = "") -> str:
     """A prefix that all share would make any two look alike."""
+    import difflib
+
     stems = sorted(name.removeprefix(prefix) for name in known)
     close = difflib.get_close_matches(wrong.removeprefix(prefix), stems, 1)
     return f"; did you mean {prefix}{close[0]}?" if close else "; see docs/settings.md"
@@ -123,6 +123,8 @@ def _take_settings(ctx: click.Context, _option: click.Parameter, file: str | Non
 
 
 def _read(path: Path) -> dict[str, Any]:
+    import tomllib
+
     with path.open("rb") as file:
         content = file.read(_MAX_FILE_BYTES + 1)
     if len(content) > _MAX_FILE_BYTES:
