@@ -48,8 +48,7 @@ def serve_router(
             if method in PUBLIC_METHODS:
                 return router.invoke(method, request)
             if method == "GetCatalog":
-                if cluster.shared.keyring().guards:  # no node checks this call's token again
-                    cluster.shared.catch_up()
+                cluster.catch_up_on_tokens()
                 return cluster_pb2.GetCatalogResponse(catalog=cluster.catalog()).SerializeToString()
             raise InvalidArgument(f"{method} is a method of nodes, and this is a router")
 

@@ -86,9 +86,13 @@ class Cluster:
     def read_backup(self, request: bytes) -> Iterator[bytes]:
         return sources.forward(self._cells, request)
 
-    def status(self, sizes: bool) -> ClusterStatus:
-        if self.shared.keyring().guards:  # no node checks this call's token again
+    def catch_up_on_tokens(self) -> None:
+        """For a call that the router answers itself, so that no node checks its token again."""
+        if self.shared.keyring().guards:
             self.shared.catch_up()
+
+    def status(self, sizes: bool) -> ClusterStatus:
+        self.catch_up_on_tokens()
         return cluster_status(self._cells, sizes)
 
     def standings(self) -> dict[int, tuple[bool, list[Link]]]:
