@@ -15,7 +15,7 @@ import grainmesh
 from grainmesh import Client, Hit
 from grainmesh_bench.scale.figures import Figure
 from grainmesh_bench.scale.processes import scratch_folder
-from grainmesh_bench.trials import Plan, Trial, in_turns
+from grainmesh_bench.trials import Trial, in_turns
 from grainmesh_bench.workload import Workload
 from grainmesh_router.standalone import serve
 
@@ -41,10 +41,10 @@ def _scores_agree(expected: list[Hit], found: list[Hit]) -> bool:
 
 
 class _Store:
-    def __init__(self, db: Client, plan: Plan) -> None:
-        self._db, self._words = db, Workload(plan.seed, 0)
-        self._random, self._numbers = random.Random(plan.seed), itertools.count()
-        self._subjects = [f"user {n}" for n in range(plan.small // _A_SUBJECT)]
+    def __init__(self, db: Client, size: int, seed: int) -> None:
+        self._db, self._words = db, Workload(seed, 0)
+        self._random, self._numbers = random.Random(seed), itertools.count()
+        self._subjects = [f"user {n}" for n in range(size // _A_SUBJECT)]
         db.set_decay(strength=0)
         grains = [
             {"grain_type": "belief", "fields": self._belief(subject)}
@@ -83,7 +83,7 @@ class _Store:
         }
 
 
-def run(plan: Plan, scratch: Path | None) -> Iterator[Figure]:
+def run(rounds: int, grains: int, seed: int, scratch: Path | None) -> Iterator[Figure]:
     for place in ("embedded", "served"):
         with ExitStack() as stack:
             folder = stack.enter_context(scratch_folder(scratch)) / "data"
@@ -98,7 +98,7 @@ def run(plan: Plan, scratch: Path | None) -> Iterator[Figure]:
             else:
                 address = stack.enter_context(serve(folder, port=0, embedder="none"))
                 db = stack.enter_context(grainmesh.connect(address))
-            latencies = in_turns(_Store(db, plan).round, plan)
+            latencies = in_turns(_Store(db, grains, seed).round, rounds, seed)
         for name, latency in latencies.items():
             yield Figure(f"{place}: {name}, p50", latency.p50_ms, "ms")
         for name, other in _PAIRS.items():

@@ -214,6 +214,5 @@ def cal(rounds: int, grains: int, seed: int, scratch: Path | None, as_json: bool
     """Time CAL queries beside the equal recall, embedded and through a server in this process."""
     from grainmesh_bench import cal as suite
     from grainmesh_bench.scale.figures import show
-    from grainmesh_bench.trials import Plan
 
-    show(suite.run(Plan(rounds, grains, grains, seed), scratch), as_json)
+    show(suite.run(rounds, grains, seed, scratch), as_json)

@@ -60,7 +60,7 @@ def _round_of_writes(db: Client, workload: Workload) -> dict[str, Trial]:
 
 
 def _writes(where: str, db: Client, plan: Plan) -> Iterator[Figure]:
-    timed = in_turns(partial(_round_of_writes, db, Workload(plan.seed, 0)), plan)
+    timed = in_turns(partial(_round_of_writes, db, Workload(plan.seed, 0)), plan.rounds, plan.seed)
     for name, latency in timed.items():
         yield Figure(f"{where}: {name}, p50", latency.p50_ms, "ms")
         yield Figure(f"{where}: {name}, p99", latency.p99_ms, "ms")
@@ -120,7 +120,7 @@ def _lookups(scratch: Path, plan: Plan) -> Iterator[Figure]:
             for size, db in ((plan.small, small), (plan.large, large))
             for resource, expected in _load_actions(db, size).items()
         }
-        timed = in_turns(lambda: trials, plan)
+        timed = in_turns(lambda: trials, plan.rounds, plan.seed)
     for resource in (_BURIED, _NEVER, _OFTEN):
         names = [name_of(resource, f"p50 at {size:,}") for size in (plan.small, plan.large)]
         yield from (Figure(name, timed[name].p50_ms, "ms") for name in names)

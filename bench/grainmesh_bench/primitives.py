@@ -98,7 +98,7 @@ def run(plan: Plan, parent: Path | None) -> Iterator[Figure]:
             rounds = ((size, store.round()) for size, store in stores.items())
             return {f"{n}: p50 at {size:,}": t for size, r in rounds for n, t in r.items()}
 
-        timed = in_turns(next_round, plan)
+        timed = in_turns(next_round, plan.rounds, plan.seed)
     for name in dict.fromkeys(label.partition(":")[0] for label in timed):
         labels = [f"{name}: p50 at {size:,}" for size in stores]
         yield from (Figure(label, timed[label].p50_ms, "ms") for label in labels)

@@ -32,10 +32,12 @@ class Latency(NamedTuple):
     p99_ms: float
 
 
-def in_turns(next_round: Callable[[], dict[str, Trial]], plan: Plan) -> dict[str, Latency]:
+def in_turns(
+    next_round: Callable[[], dict[str, Trial]], rounds: int, seed: int
+) -> dict[str, Latency]:
     """Times one call of each kind a round. Preparing a round and checking it are not timed."""
-    order, spent_ms = random.Random(plan.seed), defaultdict(list)
-    for _ in range(_WARM_UP_ROUNDS + plan.rounds):
+    order, spent_ms = random.Random(seed), defaultdict(list)
+    for _ in range(_WARM_UP_ROUNDS + rounds):
         trials, answers = next_round(), {}
         for name in order.sample(list(trials), len(trials)):
             started = time.perf_counter()

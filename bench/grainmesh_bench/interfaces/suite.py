@@ -11,7 +11,7 @@ from typing import Any
 from grainmesh_bench.interfaces import through
 from grainmesh_bench.interfaces.scene import HITS, SIZES, Caller, Scene, Size
 from grainmesh_bench.scale.figures import Figure
-from grainmesh_bench.trials import Plan, Trial, in_turns
+from grainmesh_bench.trials import Trial, in_turns
 from grainmesh_bench.workload import Workload
 
 _ALLOWED = 2  # times the empty handler and the embedded call
@@ -75,7 +75,7 @@ def _of_size(
 
     for call, count in (("recall", HITS), ("add", 1), ("batch", size.batch)):
         rounds = max(scene.rounds // _BATCH_SHARE, 1) if call == "batch" else scene.rounds
-        latencies = in_turns(partial(next_round, call), Plan(rounds, 0, 0, scene.seed))
+        latencies = in_turns(partial(next_round, call), rounds, scene.seed)
         for name, latency in sorted(latencies.items()):
             idle, target = latencies.get(f"{name}, empty handler"), None
             if idle:

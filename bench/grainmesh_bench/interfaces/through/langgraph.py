@@ -17,7 +17,7 @@ import grainmesh
 from grainmesh.langgraph import GrainmeshSaver, GrainmeshStore
 from grainmesh_bench.interfaces.scene import HITS, Caller, Scene
 from grainmesh_bench.scale.figures import Figure
-from grainmesh_bench.trials import Plan, Trial, in_turns
+from grainmesh_bench.trials import Trial, in_turns
 from grainmesh_bench.workload import Workload
 
 _STATES = ((1, 25), (50, 100), (100, 3_000))  # messages, and the words of each
@@ -95,7 +95,7 @@ def _of_state(
         return gets()
 
     for call, next_round in (("put", puts), ("get after a put", first_gets), ("get again", gets)):
-        spent = in_turns(next_round, Plan(scene.rounds, 0, 0, scene.seed))
+        spent = in_turns(next_round, scene.rounds, scene.seed)
         theirs_ms, what = spent[_THEIRS].p50_ms, f"checkpoint {call}, {state}"
         yield Figure(f"{what}: {_THEIRS}", theirs_ms, "ms p50")
         yield Figure(f"{what}: {_OURS}", spent[_OURS].p50_ms, "ms p50", round(theirs_ms, 3))
