@@ -8,7 +8,7 @@ import click
 from grainmesh_bench.graph.commands import graph
 from grainmesh_bench.interfaces.commands import interfaces
 from grainmesh_bench.load import commands as load
-from grainmesh_bench.options import json_option, scratch_option, seed_option
+from grainmesh_bench.options import count_option, json_option, scratch_option, seed_option
 from grainmesh_bench.peers import commands as peers
 from grainmesh_bench.quality import commands as quality
 from grainmesh_bench.scale import commands as scale
@@ -37,9 +37,7 @@ def bench() -> None:
 @click.option(
     "--faults", "at_least", type=click.IntRange(0), default=30, show_default=True, help="At least."
 )
-@click.option(
-    "--operations", type=click.IntRange(1), default=5_000, show_default=True, help="At least."
-)
+@count_option("--operations", 5_000, "At least.")
 @json_option
 def faults(seed: int | None, at_least: int, operations: int, as_json: bool) -> None:
     """Harm a scratch cluster under load, and check what its clients were told."""
@@ -67,7 +65,7 @@ def faults(seed: int | None, at_least: int, operations: int, as_json: bool) -> N
 
 
 @bench.command()
-@click.option("--rounds", type=click.IntRange(1), default=10, show_default=True)
+@count_option("--rounds", 10)
 @json_option
 def failover(rounds: int, as_json: bool) -> None:
     """Time how soon writes resume after a leader's node and etcd member are killed."""
@@ -80,7 +78,7 @@ def failover(rounds: int, as_json: bool) -> None:
 
 
 @bench.command()
-@click.option("--seconds", type=click.IntRange(2), default=600, show_default=True)
+@count_option("--seconds", 600, least=2)
 @json_option
 def ingest(seconds: int, as_json: bool) -> None:
     """Find etcd's peak size under full-speed ingest, with a replica down for the second half."""
@@ -101,12 +99,8 @@ def ingest(seconds: int, as_json: bool) -> None:
 
 
 @bench.command()
-@click.option(
-    "--grains", type=click.IntRange(5), default=10_000, show_default=True, help="At first."
-)
-@click.option(
-    "--factor", type=click.IntRange(1), default=10, show_default=True, help="Times as many, then."
-)
+@count_option("--grains", 10_000, "At first.", least=5)
+@count_option("--factor", 10, "Times as many, then.")
 @click.option("--vectors", is_flag=True, help="Give each grain one, of 384 dimensions.")
 @click.option("--cluster/--no-cluster", default=True, help="Also with a cell of three.")
 @seed_option
@@ -132,13 +126,9 @@ _FLEET_PARTS = ("embedded", "cluster", "lookup")
 
 
 @bench.command()
-@click.option("--rounds", type=click.IntRange(1), default=400, show_default=True)
-@click.option(
-    "--small", type=click.IntRange(10), default=1_000, show_default=True, help="Actions, at first."
-)
-@click.option(
-    "--factor", type=click.IntRange(2), default=100, show_default=True, help="Times as many, then."
-)
+@count_option("--rounds", 400)
+@count_option("--small", 1_000, "Actions, at first.", least=10)
+@count_option("--factor", 100, "Times as many, then.", least=2)
 @click.option(
     "--part",
     "parts",
@@ -171,13 +161,9 @@ def fleet(
 
 
 @bench.command()
-@click.option("--rounds", type=click.IntRange(1), default=400, show_default=True)
-@click.option(
-    "--small", type=click.IntRange(10), default=2_000, show_default=True, help="Grains, at first."
-)
-@click.option(
-    "--factor", type=click.IntRange(2), default=50, show_default=True, help="Times as many, then."
-)
+@count_option("--rounds", 400)
+@count_option("--small", 2_000, "Grains, at first.", least=10)
+@count_option("--factor", 50, "Times as many, then.", least=2)
 @seed_option
 @scratch_option
 @json_option
@@ -193,7 +179,7 @@ def primitives(
 
 
 @bench.command()
-@click.option("--calls", type=click.IntRange(100), default=20_000, show_default=True)
+@count_option("--calls", 20_000, least=100)
 @click.option("--tokens", type=click.IntRange(10, 10_000), default=10_000, show_default=True)
 @json_option
 def access(calls: int, tokens: int, as_json: bool) -> None:
@@ -205,8 +191,8 @@ def access(calls: int, tokens: int, as_json: bool) -> None:
 
 
 @bench.command()
-@click.option("--rounds", type=click.IntRange(1), default=400, show_default=True)
-@click.option("--grains", type=click.IntRange(20), default=10_000, show_default=True)
+@count_option("--rounds", 400)
+@count_option("--grains", 10_000, least=20)
 @seed_option
 @scratch_option
 @json_option

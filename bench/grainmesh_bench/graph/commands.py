@@ -4,17 +4,13 @@ from pathlib import Path
 
 import click
 
-from grainmesh_bench.options import json_option, scratch_option, seed_option
+from grainmesh_bench.options import count_option, json_option, scratch_option, seed_option
 
 
 @click.command()
-@click.option(
-    "--small", type=click.IntRange(1_000), default=2_000, show_default=True, help="Grains."
-)
-@click.option(
-    "--factor", type=click.IntRange(2), default=100, show_default=True, help="Times as many, then."
-)
-@click.option("--calls", type=click.IntRange(1), default=100, show_default=True, help="Of each.")
+@count_option("--small", 2_000, "Grains.", least=1_000)
+@count_option("--factor", 100, "Times as many, then.", least=2)
+@count_option("--calls", 100, "Of each.")
 @seed_option
 @scratch_option
 @json_option

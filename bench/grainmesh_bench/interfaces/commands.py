@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from grainmesh_bench.interfaces import through
-from grainmesh_bench.options import json_option, scratch_option, seed_option
+from grainmesh_bench.options import count_option, json_option, scratch_option, seed_option
 
 _NAMES = [module.name for module in pkgutil.iter_modules(through.__path__)]
 
@@ -20,7 +20,7 @@ _NAMES = [module.name for module in pkgutil.iter_modules(through.__path__)]
     default=_NAMES,
     help="Beside the embedded store. May be repeated. By default, all.",
 )
-@click.option("--rounds", type=click.IntRange(1), default=100, show_default=True)
+@count_option("--rounds", 100)
 @seed_option
 @scratch_option
 @json_option

@@ -1,31 +1,23 @@
 """The commands of this suite. Each imports its measurements when it runs, to keep --help quick."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
-from grainmesh_bench.options import json_option, scratch_option, seed_option
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _count(name: str, default: int, help: str, least: int = 1) -> Callable[[F], F]:
-    kind = click.IntRange(least)
-    return click.option(name, type=kind, default=default, show_default=True, help=help)
-
-
-def _some_of(name: str, plural: str, *choices: str) -> Callable[[F], F]:
-    kind, help = click.Choice(choices), "May be repeated. By default, all."
-    return click.option(name, plural, type=kind, multiple=True, default=choices, help=help)
+from grainmesh_bench.options import (
+    count_option,
+    json_option,
+    scratch_option,
+    seed_option,
+    some_of_option,
+)
 
 
 @click.command()
-@_count("--small", 100_000, "Grains in the store at first.", least=200)
-@_count("--factor", 10, "How many times larger it grows.", least=2)
-@_count("--calls", 500, "In each row, at most.", least=20)
-@_some_of("--shape", "shapes", "spread", "tiny", "single")
+@count_option("--small", 100_000, "Grains in the store at first.", least=200)
+@count_option("--factor", 10, "How many times larger it grows.", least=2)
+@count_option("--calls", 500, "In each row, at most.", least=20)
+@some_of_option("--shape", "shapes", "spread", "tiny", "single")
 @click.option("--files/--no-files", default=True, help="Export and import the first shape's store.")
 @seed_option
 @scratch_option
@@ -55,11 +47,11 @@ def growth(
 
 
 @click.command()
-@_count("--grains", 10_000, "In the namespace that is recalled.")
-@_count("--imported", 100_000, "Grains in the imported file.")
-@_count("--rate", 200, "Recalls a second.")
-@_count("--seconds", 5, "Of recall before the import starts.")
-@_some_of("--store", "stores", "server", "embedded")
+@count_option("--grains", 10_000, "In the namespace that is recalled.")
+@count_option("--imported", 100_000, "Grains in the imported file.")
+@count_option("--rate", 200, "Recalls a second.")
+@count_option("--seconds", 5, "Of recall before the import starts.")
+@some_of_option("--store", "stores", "server", "embedded")
 @seed_option
 @scratch_option
 @json_option
@@ -81,9 +73,9 @@ def fairness(
 
 
 @click.command()
-@_count("--grains", 1_000_000, "In the store before the load starts.")
-@_count("--seconds", 600, "Of load. The first third is the warm-up.")
-@_count("--rate", 200, "Steps a second: recall, get, newest, add, supersede and forget.")
+@count_option("--grains", 1_000_000, "In the store before the load starts.")
+@count_option("--seconds", 600, "Of load. The first third is the warm-up.")
+@count_option("--rate", 200, "Steps a second: recall, get, newest, add, supersede and forget.")
 @seed_option
 @scratch_option
 @json_option
@@ -98,11 +90,13 @@ def soak(
 
 
 @click.command("scale-out")
-@_count("--cells", 3, "To compare with one.", least=2)
-@_count("--grains", 20_000, "Written in batches, for each cell.")
-@_count("--calls", 1_000, "Single adds, and recalls.")
-@_count("--settle-ms", 1_500, "The wait for background work after each kind of call.")
-@_count("--checkpoint-grains", 100_000, "Added before a node is wiped; 0 skips that.", least=0)
+@count_option("--cells", 3, "To compare with one.", least=2)
+@count_option("--grains", 20_000, "Written in batches, for each cell.")
+@count_option("--calls", 1_000, "Single adds, and recalls.")
+@count_option("--settle-ms", 1_500, "The wait for background work after each kind of call.")
+@count_option(
+    "--checkpoint-grains", 100_000, "Added before a node is wiped; 0 skips that.", least=0
+)
 @seed_option
 @json_option
 def scale_out(

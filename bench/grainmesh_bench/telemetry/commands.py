@@ -4,21 +4,12 @@ from pathlib import Path
 
 import click
 
-from grainmesh_bench.options import json_option, scratch_option
-
-_TARGETS = ("embedded", "server", "cluster")
+from grainmesh_bench.options import count_option, json_option, scratch_option, some_of_option
 
 
 @click.command()
-@click.option(
-    "--target",
-    "targets",
-    type=click.Choice(_TARGETS),
-    multiple=True,
-    default=_TARGETS,
-    help="May be repeated. By default, all.",
-)
-@click.option("--rounds", type=click.IntRange(2), default=16, show_default=True, help="Of a side.")
+@some_of_option("--target", "targets", "embedded", "server", "cluster")
+@count_option("--rounds", 16, "Of a side.", least=2)
 @click.option("--round-seconds", type=click.FloatRange(0.01, 60), default=0.2, show_default=True)
 @scratch_option
 @json_option
