@@ -11,6 +11,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from grainmesh.cli import main
+from grainmesh_router.local.processes import child_environment
 
 COMMAND = [sys.executable, "-m", "grainmesh"]
 _PATIENCE_S = 120
@@ -38,9 +39,9 @@ class Result(NamedTuple):
 
 
 def _environment(extra):
-    ours = ("GRAINMESH_DATA", "GRAINMESH_SERVER", "GRAINMESH_IDENTITY")
-    ours += ("FORCE_COLOR", "TTY_COMPATIBLE", "COLUMNS")
-    return {name: value for name, value in os.environ.items() if name not in ours} | (extra or {})
+    of_terminals = ("FORCE_COLOR", "TTY_COMPATIBLE", "COLUMNS")
+    kept = {name: value for name, value in child_environment().items() if name not in of_terminals}
+    return kept | (extra or {})
 
 
 def start(*args, env=None, **options):
