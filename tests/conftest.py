@@ -12,6 +12,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+_SLOW_FOLDERS = ("helm", "bench", "cluster", "tls", "typescript", "telemetry", "backup")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no process is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in _SLOW_FOLDERS)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_generate_tests(metafunc):
     if others := [name for name, face in faces().items() if metafunc.definition.name in face.TESTS]:

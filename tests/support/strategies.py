@@ -4,6 +4,7 @@ import unicodedata
 
 from hypothesis import strategies as st
 
+from grainmesh_api.primitives import NATURAL
 from grainmesh_api.schema import TYPES
 
 texts = st.text(st.characters(codec="utf-8", exclude_characters="\ufeff"), max_size=6).map(
@@ -23,6 +24,7 @@ _GRAPH = {
     "edges": [{"src": "a", "dst": "b", "cond": "ok", "max_cycles": 2}],
     "bindings": {"a": "tool"},
     "retries": {"b": 1},
+    "workflow_checkpoints": ["a"],
 }
 _SMALL_MAPS = st.dictionaries(texts, scalars, max_size=1)
 
@@ -52,6 +54,9 @@ def full_grains(type_name):
     """Grains of the default namespace that have every declared field, and one of their own."""
     drawn = {name: _field(field) for name, field in TYPES[type_name].fields.items()}
     fixed = {"namespace": "default", **(_GRAPH if type_name == "workflow" else {})}
+    del drawn["primitive"]  # which must suit the type, and some types have none
+    if natural := NATURAL.get(TYPES[type_name].code):
+        fixed["primitive"] = natural
     drawn |= {name: st.just(value) for name, value in fixed.items()}
     return st.fixed_dictionaries(drawn | {"own_field": st.lists(values, max_size=2)})
 
