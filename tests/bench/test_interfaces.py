@@ -1,4 +1,12 @@
+import pytest
+
+from grainmesh_bench import trials
 from grainmesh_bench.interfaces import suite
+
+
+@pytest.fixture(autouse=True)
+def no_warm_up(monkeypatch):
+    monkeypatch.setattr(trials, "_WARM_UP_ROUNDS", 0)
 
 
 def test_each_call_is_timed_through_each_interface_at_both_sizes(tmp_path):

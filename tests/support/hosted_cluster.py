@@ -8,6 +8,7 @@ import atexit
 import functools
 import itertools
 import shutil
+import signal
 import tempfile
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -41,9 +42,20 @@ def _members():
     return folder, layout, processes
 
 
+def _signal_members(number):
+    for child in _members()[2].children.values() if _members.cache_info().currsize else ():
+        child.send_signal(number)
+
+
+def rest_members():
+    """Their heartbeats would take a tenth of a core from the tests that do not need them."""
+    _signal_members(signal.SIGSTOP)
+
+
 def start_members():
-    """Starts those that are not running."""
+    """Wakes them, and starts those that are not running."""
     folder, layout, processes = _members()
+    _signal_members(signal.SIGCONT)
     for key in KEYS:
         if not processes.is_running(Key("etcd", *key)):
             processes.start_member(Key("etcd", *key), layout.config(folder, *key))
