@@ -27,6 +27,7 @@ class Forms(msgspec.Struct, gc=False):
     message: bytes | None = None  # the serialized, typed StoredGrain
     wording: Any = None  # these two are what a node ranks it by
     subject_terms: frozenset[str] | None = None
+    can_end: bool | None = None  # whether it has a valid_to
 
 
 class Grain(msgspec.Struct, eq=False, gc=False):

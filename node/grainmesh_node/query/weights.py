@@ -26,7 +26,7 @@ def _settings(state: NamespaceState) -> object:
 class _Table:
     """A namespace's factors, as far as they have been worked out.
 
-    It is cached until a use or an outcome is written, the settings change or a step of time ends.
+    It is cached until an outcome is written, the settings change or a step of time ends.
     """
 
     def __init__(self, state: NamespaceState, now_ms: int) -> None:
@@ -43,8 +43,11 @@ class _Table:
         for code, marks in MARKED.items():
             held = [NATURAL.get(code, ""), *(mark for mark in marks if mark in state.marks)]
             self.aged_before_s[code] = max(self.began_ms.get(p, 0) for p in held) // 1000
+        codes = () if state.has_worth else self.aged_before_s
+        self.unweighed = {code for code in codes if not self.aged_before_s[code]}
         self.factors: dict[int, Factors] = {}  # by seq
-        self.stale: dict[str, int] = {}  # the seq of each address that a use would refresh
+        # By address, the seq of each grain that a use may refresh, and when its step began.
+        self.stale: dict[str, tuple[int, int]] = {}
 
 
 class Weights:
@@ -63,10 +66,10 @@ class Weights:
 
     def factors(self, seq: int, grain: Grain) -> Factors:
         table = self._table
+        if grain.blob[2] in table.unweighed:
+            return ()
         found = table.factors.get(seq)
         if found is None:
-            if not (table.aged_before_s.get(grain.blob[2]) or self._state.has_worth):
-                return ()
             found = table.factors[seq] = self._work_out(seq, grain)
             snapshot = self._reader.snapshot
             snapshot.cache.keep(snapshot.edition, self._key, table, _ENTRY_BYTES)
@@ -80,7 +83,7 @@ class Weights:
         if primitive and since_ms < (began_ms := table.began_ms.get(primitive, 0)):
             # A use counts from the next step on, or a recall would change its own answer.
             if is_stale := earned.used_ms < began_ms:
-                table.stale[grain.hash] = seq
+                table.stale[grain.hash] = seq, began_ms
             since_ms = max(since_ms, earned.used_ms if is_stale else earned.ranked_ms)
             half_life_s = table.half_lives_s[primitive]
             active = usage.activation(primitive, half_life_s, counts, since_ms, began_ms)
@@ -94,8 +97,12 @@ class Weights:
         """Marks those that have not been used in this step of time."""
         stale = self._table.stale
         for hit in hits if stale else ():
-            if hit.grain.hash in stale:
-                hit.stale_seq = stale[hit.grain.hash]
+            if entry := stale.get(hit.grain.hash):
+                seq, began_ms = entry
+                if self._state.has_usage and usage.of(self._reader, seq).used_ms >= began_ms:
+                    stale.pop(hit.grain.hash, None)
+                else:
+                    hit.stale_seq = seq
 
 
 def weigher(reader: NamespaceReader, state: NamespaceState, plan: Plan) -> Weights | None:

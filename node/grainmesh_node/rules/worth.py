@@ -23,10 +23,14 @@ _ASIDE = (ALIASES, "decision_rationale", fields.KEY["state_reason"])
 _ENDS = {"confirmed": True, "failed": False}
 
 
-def put(txn: Transaction, seq: int, new: Usage) -> None:
+def _store(txn: Transaction, seq: int, new: Usage) -> None:
     txn.writes[usage.key_of(txn, seq)] = encode(new)
-    txn.writes[usage.key_of_all(txn)] = b""
     txn.state.has_usage = True
+
+
+def put(txn: Transaction, seq: int, new: Usage) -> None:
+    _store(txn, seq, new)
+    txn.writes[usage.key_of_all(txn)] = b""
     txn.state.has_worth |= bool(new.successes or new.failures)
 
 
@@ -83,7 +87,8 @@ def refresh(txn: Transaction, operation: commands.Use) -> None:
         if half_life_s := half_lives_s.get(primitive_of(grain.code, grain.payload) or ""):
             was, step_ms = usage.of(txn, grain.seq), usage.step_ms(half_life_s)
             if was.used_ms // step_ms < txn.time_ms // step_ms:
-                put(txn, grain.seq, replace(was, used_ms=txn.time_ms, ranked_ms=was.used_ms))
+                # It counts from the next step on, so the cached factors stay as they are.
+                _store(txn, grain.seq, replace(was, used_ms=txn.time_ms, ranked_ms=was.used_ms))
 
 
 def set_decay(txn: Transaction, call: primitive_calls.SetDecay) -> None:

@@ -49,7 +49,7 @@ def key_of(space: NamespaceKeys, seq: int) -> bytes:
 
 
 def key_of_all(space: NamespaceKeys) -> bytes:
-    """It is written with each grain's, so what is made of them all can be cached under it."""
+    """It is written with whatever changes a grain's rank, so ranks can be cached under it."""
     return space.prefix + keys.USAGE
 
 

@@ -51,11 +51,11 @@ def end_of(payload: Payload) -> float:
 
 def can_end(grain: Grain) -> bool:
     """Whether it has a `valid_to`."""
-    if grain.forms.payload is None:
-        blob = grain.blob
-        if len(blob) <= _SEARCHED_BYTES and _MAY_END not in blob:
-            return False
-    return VALID_TO in shared_payload(grain)
+    forms, blob = grain.forms, grain.blob
+    if forms.can_end is None:
+        lacks = forms.payload is None and len(blob) <= _SEARCHED_BYTES and _MAY_END not in blob
+        forms.can_end = not lacks and VALID_TO in shared_payload(grain)
+    return forms.can_end
 
 
 def entry_for(record: Record, payload: Payload) -> bytes | None:
