@@ -113,9 +113,10 @@ def test_uses_leave_cached_grains_and_answers_alone(db):
         db.recall()
         scores(db)
         cached, head = set(db.node.database.cache.entries), db.journal.head()
+        before = usage_rows(db)
         db.node.uses.flush()
-        dropped = cached - set(db.node.database.cache.entries)
-        assert not day or dropped == {USAGE}
+        assert usage_rows(db) != before
+        assert not day or cached <= set(db.node.database.cache.entries)
     assert len(cached) == 3 and db.journal.head() == head
 
 
