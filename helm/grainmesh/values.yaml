@@ -56,7 +56,7 @@ node:
     limits: {memory: 2Gi}
   # Of the etcd member beside it.
   memberResources:
-    requests: {cpu: 100m, memory: 512Mi}
+    requests: {cpu: 200m, memory: 512Mi}
     limits: {memory: 1Gi}
   # "required" leaves a replica pending rather than put it on the host of another of its cell.
   spread: required
