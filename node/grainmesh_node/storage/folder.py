@@ -12,6 +12,7 @@ FORMAT = 2
 _READABLE = ("1", "2")  # a folder is marked as the newest once it is opened
 
 FORMAT_FILE, ROCKSDB = "grainmesh.format", "rocksdb"
+TEXT_INDEX, VECTOR_INDEX = "bm25-index", "vector-index"
 RESTORING = "grainmesh-restoring"  # a folder that is there until a restore has finished
 
 
@@ -39,8 +40,8 @@ class DataFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
         self.rocksdb = self.path / ROCKSDB
-        self.text_index = self.path / "bm25-index"
-        self.vector_index = self.path / "vector-index"
+        self.text_index = self.path / TEXT_INDEX
+        self.vector_index = self.path / VECTOR_INDEX
         self._format = self.path / FORMAT_FILE
         self._lock = filelock.FileLock(self.path / "grainmesh.lock", thread_local=False)
         try:

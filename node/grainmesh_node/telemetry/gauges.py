@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from grainmesh_api.telemetry import metrics
 from grainmesh_api.telemetry.instruments import Reading
 from grainmesh_node.state.transaction import Transaction
-from grainmesh_node.storage.folder import size_bytes
+from grainmesh_node.storage.folder import ROCKSDB, TEXT_INDEX, VECTOR_INDEX, size_bytes
 from grainmesh_node.storage.namespace import namespaces
 
 if TYPE_CHECKING:
@@ -74,13 +74,13 @@ class NodeGauges:
 def disk_readings(folder: Path, cell: str, *, etcd: bool) -> Iterator[Reading]:
     """Without etcd, the log is RocksDB's write-ahead log."""
     sizes = {
-        "rocksdb": size_bytes(folder / "rocksdb"),
-        "text": size_bytes(folder / "bm25-index"),
-        "vector": size_bytes(folder / "vector-index"),
+        "rocksdb": size_bytes(folder / ROCKSDB),
+        "text": size_bytes(folder / TEXT_INDEX),
+        "vector": size_bytes(folder / VECTOR_INDEX),
         "log": size_bytes(folder / "etcd"),
     }
     if not etcd:
-        for path in (folder / "rocksdb").glob("*.log"):
+        for path in (folder / ROCKSDB).glob("*.log"):
             with suppress(FileNotFoundError):
                 sizes["log"] += path.stat().st_size
         sizes["rocksdb"] = max(sizes["rocksdb"] - sizes["log"], 0)
