@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-bookworm AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends etcd-server
 COPY . /src
 RUN python -m venv /opt/grainmesh && /opt/grainmesh/bin/pip install --no-cache-dir /src
@@ -9,7 +9,7 @@ RUN /opt/grainmesh/bin/python -c "import sys, grainmesh; \
 grainmesh.open(sys.argv[1], embedder=sys.argv[2]).close()" /tmp/store "$EMBEDDER" \
     && chmod -R a+rX /opt/models
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 COPY --from=build /usr/bin/etcd /usr/local/bin/etcd
 COPY --from=build /opt /opt
 RUN ln -s /opt/grainmesh/bin/grainmesh /usr/local/bin/grainmesh \

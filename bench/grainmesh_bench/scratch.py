@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
@@ -24,8 +23,6 @@ from grainmesh_router.local.cluster import LocalCluster, Options
 from grainmesh_router.local.layout import Layout
 from grainmesh_router.local.processes import GRAINMESH, Key
 
-R = TypeVar("R")
-
 REPLICAS = 3
 HEALING_S = 90.0
 
@@ -37,7 +34,7 @@ class TimedOut(Error):
     """What was waited for did not come about."""
 
 
-def wait_for(what: str, reached: Callable[[], R | None], timeout_s: float = HEALING_S) -> R:
+def wait_for[R](what: str, reached: Callable[[], R | None], timeout_s: float = HEALING_S) -> R:
     """Polls until the answer is true. An error counts as "not yet"."""
     give_up_at = time.monotonic() + timeout_s
     while True:

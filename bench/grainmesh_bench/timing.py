@@ -2,15 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 from grainmesh import Error
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Timing(msgspec.Struct):
@@ -22,7 +18,7 @@ class Timing(msgspec.Struct):
     p99_ms: float
 
 
-def measure(
+def measure[T, R](
     name: str,
     inputs: Iterable[T],
     call: Callable[[T], R],

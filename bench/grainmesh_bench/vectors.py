@@ -3,8 +3,6 @@
 The command imports its libraries when it runs, to keep --help quick.
 """
 
-from __future__ import annotations
-
 import tempfile
 import time
 from collections.abc import Callable

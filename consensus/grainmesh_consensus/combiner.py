@@ -3,15 +3,11 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
 
 from grainmesh_api.errors import Unavailable
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-class _Waiter(Generic[T, R]):
+class _Waiter[T, R]:
     __slots__ = ("error", "gate", "item", "leads", "result")
 
     result: R
@@ -24,7 +20,7 @@ class _Waiter(Generic[T, R]):
         self.gate.acquire()
 
 
-class Combiner(Generic[T, R]):
+class Combiner[T, R]:
     """A caller that finds a lane free runs at once, alone. Those that arrive meanwhile queue, and
     the first of them runs them as one group. So a lone caller pays nothing for the merging.
     """

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from grainmesh_api import access, calls, request_ids
 from grainmesh_api.errors import Denied, Error, InvalidArgument, Unavailable
@@ -35,8 +35,6 @@ from grainmesh_node.ticker import Ticker
 from grainmesh_node.uses import Uses
 from grainmesh_node.verification import Verifier
 from grainmesh_node.views import Views
-
-R = TypeVar("R")
 
 
 class Node:
@@ -151,7 +149,7 @@ class Node:
             raise result
         return result
 
-    def call(self, call: calls.Call[R]) -> R:
+    def call[R](self, call: calls.Call[R]) -> R:
         ticket = self._enter()
         try:
             if type(call) is calls.Purge:

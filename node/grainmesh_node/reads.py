@@ -100,7 +100,7 @@ class Reads:
         }
 
     @cached_property
-    def _queries(self) -> "Queries":
+    def _queries(self) -> Queries:
         """The parser is slow to load, and many programs never write CAL."""
         from grainmesh_node.cal.queries import Queries
 

@@ -1,7 +1,7 @@
 """All that differs between a node that runs alone and one that is a replica in a cell."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_consensus.local import LocalLog
@@ -11,14 +11,12 @@ from grainmesh_node.state import commands
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage.records import Model
 
-R = TypeVar("R")
-
 
 class Role(Protocol):
     def open_log(self, machine: Machine) -> Log:
         """Returns once the machine has all that the log had."""
 
-    def persist(self, attempt: Callable[[], R]) -> R:
+    def persist[R](self, attempt: Callable[[], R]) -> R:
         """Runs a step of the node's start, again if the log is out of reach."""
 
     def now_ms(self) -> int: ...
@@ -49,7 +47,7 @@ class Alone:
             )
         return LocalLog(machine)
 
-    def persist(self, attempt: Callable[[], R]) -> R:
+    def persist[R](self, attempt: Callable[[], R]) -> R:
         return attempt()
 
     def tick_delay_ms(self) -> int:

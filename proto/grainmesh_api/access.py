@@ -1,7 +1,7 @@
 """The calls of AccessService and their results, as access.proto describes them."""
 
 import re
-from typing import Annotated, Literal, TypeVar, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
@@ -11,8 +11,6 @@ from grainmesh_api.calls import Call, Page
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.secrets import SEED_BYTES
 from grainmesh_api.values import check_namespace
-
-R = TypeVar("R")
 
 Verb = Literal["read", "write", "vote", "erase", "admin", "import"]
 VERBS: tuple[Verb, ...] = get_args(Verb)
@@ -103,7 +101,7 @@ class NamespaceQuota(msgspec.Struct):
     quota: Quota
 
 
-class AccessCall(Call[R]):
+class AccessCall[R](Call[R]):
     """A call about the whole store."""
 
 

@@ -16,7 +16,7 @@ class Address(NamedTuple):
     port: int
 
     @classmethod
-    def parse(cls, text: object, field: str = "address") -> "Address":
+    def parse(cls, text: object, field: str = "address") -> Address:
         found = _FORM.fullmatch(text.strip()) if isinstance(text, str) else None
         if found is None or int(found[3]) > 65535:
             raise InvalidArgument(f"must be HOST:PORT, not {text!r:.80}", field=field)
@@ -25,17 +25,17 @@ class Address(NamedTuple):
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def shifted(self, ports: int) -> "Address":
+    def shifted(self, ports: int) -> Address:
         return Address(self.host, self.port + ports)
 
-    def loopback(self) -> "Address":
+    def loopback(self) -> Address:
         return self.bound(lacking=["TLS"])
 
-    def bound(self, lacking: Sequence[str] = ()) -> "Address":
+    def bound(self, lacking: Sequence[str] = ()) -> Address:
         """The IP address to listen on, which must be a loopback one if any guard is `lacking`."""
         try:
             found = sorted(socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM))
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise InvalidArgument(f"cannot resolve {self.host!r:.80}", field="host") from None
         ip = ipaddress.ip_address(found[0][4][0])  # IPv4 sorts first
         if lacking and not ip.is_loopback:
@@ -46,7 +46,7 @@ class Address(NamedTuple):
             raise InvalidArgument(cause, field="host")
         return Address(str(ip), self.port)
 
-    def on_this_host(self) -> "Address":
+    def on_this_host(self) -> Address:
         """Where this host reaches a listener on the address, which may be all of its own."""
         return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
 

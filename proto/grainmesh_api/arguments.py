@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -17,7 +17,6 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import Grain
 from grainmesh_api.values import canonical_text, check_address, epoch_ms, wrong_kind
 
-S = TypeVar("S", bound=msgspec.Struct)
 Check = Callable[[Any], Any]
 
 _YEAR_1_MS, _YEAR_9999_MS = -62_135_596_800_000, 253_402_300_799_999
@@ -127,7 +126,7 @@ def joined(given: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     return {**given, **own}
 
 
-def checked(call: S) -> S:
+def checked[S: msgspec.Struct](call: S) -> S:
     """Puts each field into its checked form, and then has the call check them together."""
     for name, check in _checks_of(type(call)):
         setattr(call, name, _field(name, check, getattr(call, name)))

@@ -79,7 +79,7 @@ class Result(msgspec.Struct):
     details: dict[str, Any] = {}
     warnings: list[str] = []
     pending: int = 0
-    parts: "list[Result]" = []
+    parts: list[Result] = []
     label: str = ""
     columns: list[str] = []
 

@@ -7,7 +7,7 @@ messages of service.proto, which describes what each one does.
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -28,8 +28,6 @@ from grainmesh_api.values import (
     epoch_ms,
     wrong_kind,
 )
-
-R = TypeVar("R")
 
 Mode = Literal["hybrid", "keyword", "vector"]
 Consistency = Literal["linearizable", "local"]
@@ -55,7 +53,7 @@ class Hit(_Scored):
 
     stale_seq = 0  # within a node: the grain's number, if this use would refresh it
 
-    def with_grain(self, grain: Grain) -> "Hit":
+    def with_grain(self, grain: Grain) -> Hit:
         hit = Hit(grain, self.score)
         vars(hit).update(vars(self))
         return hit
@@ -84,7 +82,7 @@ class Change(msgspec.Struct):
     cursor: str
 
 
-class Page(msgspec.Struct, Generic[R]):
+class Page[R](msgspec.Struct):
     items: list[R]
     next_token: str = ""
 
@@ -205,20 +203,20 @@ class Imported(msgspec.Struct):
     protected: int = 0
 
 
-class Call(msgspec.Struct, Generic[R]):
+class Call[R](msgspec.Struct):
     """A call whose result is an R."""
 
 
-class NamespaceCall(Call[R]):
+class NamespaceCall[R](Call[R]):
     namespace: str
 
 
-class Write(NamespaceCall[R], kw_only=True):
+class Write[R](NamespaceCall[R], kw_only=True):
     request_id: bytes | None = None
     actor: str = ""
 
 
-class Read(NamespaceCall[R], kw_only=True):
+class Read[R](NamespaceCall[R], kw_only=True):
     max_reply_bytes: int = limits.MAX_REPLY_BYTES  # of blobs; a reply has at least one
     local: bool = False  # without a read barrier
 
@@ -233,7 +231,7 @@ class Selection(msgspec.Struct, omit_defaults=True):
     include_retracted: bool = False
 
     @classmethod
-    def everything(cls, type: str | None = None, where: Filter | None = None) -> "Selection":
+    def everything(cls, type: str | None = None, where: Filter | None = None) -> Selection:
         """Every version that matches, whether or not it is superseded, expired or retracted."""
         return cls(type, where, True, include_expired=True, include_retracted=True)
 
@@ -365,10 +363,9 @@ def check_query(query: object) -> str:
     return query.strip()
 
 
-Sized = TypeVar("Sized", Draft, Transfer)
-
-
-def collect_batch(items: Iterable[Sized], field: str = "grains") -> list[Sized]:
+def collect_batch[Sized: (Draft, Transfer)](
+    items: Iterable[Sized], field: str = "grains"
+) -> list[Sized]:
     """Gathers a batch as it is checked, naming the item at fault and stopping at the limits."""
     batch: list[Sized] = []
     size_bytes = 0

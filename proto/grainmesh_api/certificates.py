@@ -69,7 +69,7 @@ def names_of(certificate: x509.Certificate) -> list[str]:
 def is_issued_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
     try:
         certificate.verify_directly_issued_by(issuer)
-    except (ValueError, TypeError, InvalidSignature):
+    except ValueError, TypeError, InvalidSignature:
         return False
     return True
 
@@ -116,7 +116,7 @@ def load(folder: Path, mutual: bool) -> Certificate:
     chain = parse(_read_strictly(path), path)
     try:
         public = load_pem_private_key(key, None, unsafe_skip_rsa_key_validation=True).public_key()
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         raise refusal(f"{folder / KEY} holds no whole, unencrypted key in PEM form") from None
     if public != chain[0].public_key():
         raise refusal(f"{folder / KEY} is not the key of {path}")

@@ -33,10 +33,10 @@ class Trust:
     """
 
     ca: Path | None = None
-    cluster: "TlsFolder | None" = None
+    cluster: TlsFolder | None = None
 
     @classmethod
-    def of(cls, ca: PathName | None = None, cluster_tls: PathName | None = None) -> "Trust | None":
+    def of(cls, ca: PathName | None = None, cluster_tls: PathName | None = None) -> Trust | None:
         for field, path in (("ca", ca), ("cluster_tls", cluster_tls)):
             if path is not None and not (isinstance(path, str | os.PathLike) and os.fspath(path)):
                 raise InvalidArgument(f"must be a path, not {path!r:.40}", field=field)
@@ -51,7 +51,7 @@ class Trust:
         trust.read()
         return trust
 
-    def of_nodes(self) -> "Trust | None":
+    def of_nodes(self) -> Trust | None:
         """A node is known by the cluster's CA alone, whatever a router may be known by."""
         return Trust(cluster=self.cluster) if self.cluster else None
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from grainmesh_api.grain import Grain
 
 
-def of_grain(grain: "Grain") -> dict[str, Any]:
+def of_grain(grain: Grain) -> dict[str, Any]:
     return {
         "hash": grain.hash,
         "type": grain.type,
@@ -21,7 +21,7 @@ def of_grain(grain: "Grain") -> dict[str, Any]:
     }
 
 
-def of_hit(hit: "Hit") -> dict[str, Any]:
+def of_hit(hit: Hit) -> dict[str, Any]:
     document = {"score": hit.score, "grain": of_grain(hit.grain)}
     if hit.explanation is not None:
         document["explanation"] = hit.explanation
@@ -30,7 +30,7 @@ def of_hit(hit: "Hit") -> dict[str, Any]:
     return document
 
 
-def of_namespace(namespace: "Namespace") -> dict[str, Any]:
+def of_namespace(namespace: Namespace) -> dict[str, Any]:
     return {
         "name": namespace.name,
         "grains": namespace.grains,
@@ -40,7 +40,7 @@ def of_namespace(namespace: "Namespace") -> dict[str, Any]:
     }
 
 
-def of_change(change: "Change") -> dict[str, Any]:
+def of_change(change: Change) -> dict[str, Any]:
     return {
         "kind": change.kind,
         "hash": change.hash,

@@ -27,7 +27,7 @@ class Condition(msgspec.Struct):
 
 class Group(msgspec.Struct):
     quantifier: Quantifier
-    filters: "list[Filter]"
+    filters: list[Filter]
 
 
 Filter = Condition | Group

@@ -46,7 +46,7 @@ class Grain(msgspec.Struct, eq=False, gc=False):
 
     if TYPE_CHECKING:
 
-        def __copy__(self) -> "Grain": ...
+        def __copy__(self) -> Grain: ...
 
     @property
     def type(self) -> str:

@@ -53,5 +53,5 @@ def write_bytes(data: bytes) -> str:
 def read_bytes(text: Any) -> bytes:
     try:
         return base64.b64decode(text, validate=True)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InvalidArgument("bytes must be written as base64 text") from None

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from google.protobuf.message import DecodeError, Message
@@ -20,12 +20,10 @@ from grainmesh_api.v1 import grain_pb2
 from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.values import pack_vector
 
-M = TypeVar("M", bound=Message)
-
 _LENGTH_DELIMITED = 2
 
 
-def parse(kind: type[M], serialized: bytes) -> M:
+def parse[M: Message](kind: type[M], serialized: bytes) -> M:
     try:
         return kind.FromString(serialized)
     except DecodeError:

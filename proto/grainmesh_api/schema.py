@@ -25,7 +25,7 @@ class Field:
     low: float | None
     high: float | None
     one_of: tuple[str, ...]
-    shape: "Shape | None"  # of a struct
+    shape: Shape | None  # of a struct
     home: tuple[str, ...]  # the messages that lead from the typed grain to this field
     any_text: bool  # every string is a valid value
     integers: range  # those that are valid and stored as they are

@@ -45,7 +45,7 @@ class TlsFolder:
                 self._problem = error.cause
             return self._good
 
-    def keep_apart_from(self, cluster: "TlsFolder") -> None:
+    def keep_apart_from(self, cluster: TlsFolder) -> None:
         """Refuses, now and later, a certificate for clients that could pass as the cluster's."""
         self._cluster = cluster
         self._check_apart(self._good)

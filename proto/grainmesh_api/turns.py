@@ -7,9 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from operator import length_hint
 from threading import get_ident
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _FEW = 16  # items, which are done before a read would notice
 _TURN_S = 0.0002
@@ -33,12 +30,12 @@ def step_aside() -> None:
     readers.now.discard(get_ident())
 
 
-def in_turns(items: Iterable[T]) -> Iterable[T]:
+def in_turns[T](items: Iterable[T]) -> Iterable[T]:
     """The items, with pauses between them while other threads are reading."""
     return items if 0 < length_hint(items) <= _FEW else _paced(items)
 
 
-def _paced(items: Iterable[T]) -> Iterator[T]:
+def _paced[T](items: Iterable[T]) -> Iterator[T]:
     clock, due_at = time.monotonic, 0.0
     for item in items:
         yield item

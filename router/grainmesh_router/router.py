@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import TypeVar
 
 from grainmesh_api import (
     access,
@@ -28,9 +27,6 @@ from grainmesh_api.v1 import service_pb2 as pb
 from grainmesh_api.v1.access_pb2 import CreateTokenRequest
 from grainmesh_node.telemetry import served
 from grainmesh_router.topology import Cluster
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _ANSWERED_ELSEWHERE = ("ERR_WRONG_CELL", *OF_ONE_COPY)
 _HANDOVER_PATIENCE_S = 10.0
@@ -66,7 +62,7 @@ class Router:
             )
         )
 
-    def _each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def _each[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Runs the work for all items at once, under this call's deadline."""
         first, *others = items
         deadline = deadlines.current()
@@ -172,7 +168,7 @@ class Router:
         self._helpers.shutdown(wait=False)
 
 
-def _through_handover(attempt: Callable[[int], R]) -> R:
+def _through_handover[R](attempt: Callable[[int], R]) -> R:
     """Tries until the slot's owner is found. Between a fence and an activation there is none."""
     give_up_at = time.monotonic() + _HANDOVER_PATIENCE_S
     for number in itertools.count():

@@ -71,7 +71,7 @@ class Story:
 
     def add(self, *tokens, hashes=None, outcome="ok"):
         hashes = hashes or tuple(token.upper() for token in tokens)
-        contents = tuple(map(self.store, tokens, hashes))
+        contents = tuple(map(self.store, tokens, hashes, strict=True))
         told = hashes if outcome == "ok" else ()
         return self.call("add", contents=contents, hashes=told, outcome=outcome)
 

@@ -40,7 +40,9 @@ def plant(monkeypatch, change):
 
     monkeypatch.setattr(Node, "call", lambda node, asked: change(asked, call(node, asked)))
     monkeypatch.setattr(
-        Node, "write_all", lambda node, group: list(map(change, group, write_all(node, group)))
+        Node,
+        "write_all",
+        lambda node, group: list(map(change, group, write_all(node, group), strict=True)),
     )
 
 

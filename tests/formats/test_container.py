@@ -1,9 +1,9 @@
 import struct
 import tracemalloc
+from compression import zstd
 
 import msgspec
 import pytest
-import zstandard
 
 from grainmesh import InvalidArgument
 from grainmesh.files import export_file, import_file
@@ -100,9 +100,9 @@ FAULTS = {
     "manifest status": (container([OLD], {address(OLD): {"vstatus": "x"}}), "verification_status"),
     "manifest address": (container([OLD], {"abc": {"vstatus": "verified"}}), "64 hex digits"),
     "frame": (container([OLD], compression=1, region=b"not zstd at all"), "region is corrupt"),
-    "short frame": (container([OLD], compression=1, region=zstandard.compress(OLD)[:-3]), "short"),
+    "short frame": (container([OLD], compression=1, region=zstd.compress(OLD)[:-3]), "short"),
     "after frame": (
-        container([OLD], compression=1, region=zstandard.compress(OLD) + b"x"),
+        container([OLD], compression=1, region=zstd.compress(OLD) + b"x"),
         "after",
     ),
     "bundle": (b"MGB1", "name it .mgb"),

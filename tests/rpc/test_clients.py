@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from annotationlib import Format
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -187,7 +188,7 @@ def test_both_clients_have_the_same_methods():
         return {
             name: methods(member.fget.__annotations__["return"])
             if isinstance(member, property)
-            else inspect.signature(member)
+            else inspect.signature(member, annotation_format=Format.STRING)
             for name, member in public.items()
         }
 

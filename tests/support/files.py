@@ -2,16 +2,16 @@
 
 import json
 import struct
+from compression import zstd
 from hashlib import sha256
 
 import lz4.frame
 import msgspec
-import zstandard
 
 from grainmesh_api import codec
 
 EXTENSIONS = [".jsonl", ".mg", ".mgb"]
-COMPRESSORS = {1: zstandard.compress, 2: lz4.frame.compress}
+COMPRESSORS = {1: zstd.compress, 2: lz4.frame.compress}
 
 
 def foreign_blob(code=1, **payload):

@@ -75,8 +75,8 @@ def project(tmp_path_factory, address):
     examples = "\n".join(re.findall(r"```ts\n(.*?)```", page, re.DOTALL))
     (project / "page.ts").write_text(examples.replace("127.0.0.1:7410", address))
     tools = folder / npm.PACKAGE / "node_modules"
-    options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2023"]
-    options += ["--lib", "es2023", "--types", "node", "--typeRoots", tools / "@types"]
+    options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2025"]
+    options += ["--lib", "es2025", "--types", "node", "--typeRoots", tools / "@types"]
     run(project, tools / ".bin/tsc", *options, *project.glob("*.ts"))
     return project
 

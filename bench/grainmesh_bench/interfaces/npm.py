@@ -15,7 +15,7 @@ _BUILT = shutil.ignore_patterns("node_modules", "dist", "gen", "*.tgz", "*.py", 
 def install(folder: Path) -> Path:
     """Gives the project that has it. The compiler stays in `folder / PACKAGE`."""
     if not (shutil.which("npm") and (CHECKOUT / PACKAGE).is_dir()):
-        needs = "the TypeScript client needs Node 20 with npm, and a checkout of Grainmesh"
+        needs = "the TypeScript client needs Node 26 with npm, and a checkout of Grainmesh"
         raise Error(f"{needs}; name the others with --interface")
     for part in ("proto", PACKAGE):
         shutil.copytree(CHECKOUT / part, folder / part, ignore=_BUILT)

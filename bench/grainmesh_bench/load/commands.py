@@ -163,7 +163,7 @@ def _addresses(server: str | None, cells: int | None) -> list[str] | None:
     return None
 
 
-def _plan(processes: int | None, connections: int | None, label: str | None, **rest: Any) -> "Plan":
+def _plan(processes: int | None, connections: int | None, label: str | None, **rest: Any) -> Plan:
     from grainmesh_bench.load.plan import Plan
 
     try:
@@ -185,7 +185,7 @@ def _plan(processes: int | None, connections: int | None, label: str | None, **r
     return Plan(label=title, mix=mix, processes=processes, connections=connections, **rest)
 
 
-def _page_writer(path: Path) -> Callable[["Report"], None]:
+def _page_writer(path: Path) -> Callable[[Report], None]:
     """Fails now, rather than after a long run, if the page could not be written."""
     if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         cause = f"{path} is not a file in a folder that can be written to"
@@ -196,7 +196,7 @@ def _page_writer(path: Path) -> Callable[["Report"], None]:
         cause = f"--html needs {error.name}; install it with: pip install 'grainmesh[bench]'"
         raise click.UsageError(cause) from None
 
-    def write(report: "Report") -> None:
+    def write(report: Report) -> None:
         path.write_text(page_of(report), "utf-8")
         notice(f"wrote {path}")
 

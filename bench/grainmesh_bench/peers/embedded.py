@@ -95,10 +95,10 @@ class _Run:
             return ask(worker, method, questions, plan.seconds)
 
         workers = [worker for _, worker in stores]
-        turns = [list(map(turn, workers, streams))]
+        turns = [list(map(turn, workers, streams, strict=True))]
         for worker in workers:
             worker.settle()
-        turns += [list(map(turn, workers, streams)) for _ in range(plan.rounds)]
+        turns += [list(map(turn, workers, streams, strict=True)) for _ in range(plan.rounds)]
         for at, (store, _) in enumerate(stores):
             yield store, [rounds[at] for rounds in turns[1:]]
 

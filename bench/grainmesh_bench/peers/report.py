@@ -17,7 +17,7 @@ class Figure(msgspec.Struct):
     setting: str = ""  # the best of those tried
 
     @classmethod
-    def of(cls, rounds: Sequence[float], calls: int, setting: str = "") -> "Figure":
+    def of(cls, rounds: Sequence[float], calls: int, setting: str = "") -> Figure:
         return cls(statistics.median(rounds), list(rounds), calls, setting)
 
 

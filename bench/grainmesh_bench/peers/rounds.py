@@ -6,14 +6,12 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from grainmesh import Error
 from grainmesh_bench.peers.plan import Plan
 from grainmesh_bench.peers.report import Figure
 from grainmesh_bench.peers.targets import IN_FLIGHT
-
-T = TypeVar("T")
 
 DIRECT = [("grpc.enable_http_proxy", 0)]
 
@@ -31,7 +29,7 @@ class Round(NamedTuple):
 
 
 @dataclass
-class Work(Generic[T]):
+class Work[T]:
     name: str
     draw: Callable[[], T]
     call: Callable[[T], Any]

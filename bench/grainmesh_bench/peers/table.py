@@ -30,7 +30,7 @@ def lines(report: Report) -> Iterator[str]:
     table = [cells if compared else cells[:3] for cells in (heads, *map(_cells, report.rows))]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
-        yield "  ".join(map(str.ljust, cells, widths)).rstrip()
+        yield "  ".join(map(str.ljust, cells, widths, strict=True)).rstrip()
     yield ""
     yield "In brackets: the calls behind a figure, and the best setting if several were tried."
     if compared:

@@ -39,7 +39,7 @@ class Worker:
         try:
             if self._connection.poll(_SILENT_S):
                 return self._connection.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             said = self._log.read_text(errors="replace").strip()[-1000:]
             raise Error(f"{self.side} stopped: {said}") from None
         raise Error(f"{self.side} gave no answer in {_SILENT_S:g} s")

@@ -57,7 +57,7 @@ def quality(
     turns: Path | None,
     questions: Path | None,
     ks: tuple[int, ...],
-    modes: "tuple[Mode, ...]",
+    modes: tuple[Mode, ...],
     id_field: str,
     embedder: str | None,
     seed: int,
@@ -101,7 +101,7 @@ def quality(
         _show(report)
 
 
-def _show(report: "Report") -> None:
+def _show(report: Report) -> None:
     from grainmesh.cli.tables import show_rows
 
     click.echo(f"{report.grains:,} grains, embedder {report.embedder}")

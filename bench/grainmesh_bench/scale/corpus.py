@@ -51,7 +51,7 @@ class Question(NamedTuple):
     words: str
 
     @classmethod
-    def about(cls, sample: Sample, workload: Workload) -> "Question":
+    def about(cls, sample: Sample, workload: Workload) -> Question:
         return cls(sample.namespace, workload.query(sample))
 
     def ask(self, db: Client) -> Found:

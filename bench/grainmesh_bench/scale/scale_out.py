@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import grainmesh
 from grainmesh import Client, Error
@@ -15,9 +15,6 @@ from grainmesh_bench.scale.figures import Figure
 from grainmesh_bench.scratch import REPLICAS, ScratchCluster
 from grainmesh_bench.workload import Sample, Workload
 from grainmesh_router.local import layout as layouts
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 FLAT_RISE = 1.3
 
@@ -60,7 +57,7 @@ class _Meter:
             used[key.role] += processes.cpu_s(family)
         return time.perf_counter(), used
 
-    def measure(
+    def measure[T, R](
         self, call: Callable[[T], R], inputs: Sequence[T], threads: int, units: int
     ) -> tuple[list[R], _Used]:
         started, before = self._read()
@@ -109,7 +106,7 @@ def _costs(db: Client, meter: _Meter, cells: int, plan: Plan) -> Iterator[tuple[
     pick = workload.random.choice
     questions = [Question.about(pick(pick(batches)), workload) for _ in range(plan.calls)]
     answers, used = meter.measure(lambda question: question.ask(db), questions, 1, plan.calls)
-    if not all(map(Question.is_answered_by, questions, answers)):
+    if not all(map(Question.is_answered_by, questions, answers, strict=True)):
         raise Error("a recall gave a wrong answer")
     yield "a recall", used
 

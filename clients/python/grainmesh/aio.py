@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from sys import modules
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, Concatenate, Protocol, Self
 
 from grainmesh import access, cal, client, fleet, governance, graph, operations, states, telemetry
 from grainmesh import primitives as of_primitives
@@ -18,20 +18,17 @@ from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page, Write
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 
 class Backend(Protocol):
-    async def call(self, call: Call[R]) -> R: ...
+    async def call[R](self, call: Call[R]) -> R: ...
 
     async def close(self) -> None: ...
 
 
-def _awaitable(
+def _awaitable[**P, R](
     operation: Callable[P, Steps[R]],
-) -> Callable[Concatenate["_Caller", P], Coroutine[Any, Any, R]]:
-    async def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> R:
+) -> Callable[Concatenate[_Caller, P], Coroutine[Any, Any, R]]:
+    async def method(self: _Caller, /, *args: P.args, **kwargs: P.kwargs) -> R:
         steps, result = operation(*args, **kwargs), None
         try:
             while True:
@@ -43,14 +40,14 @@ def _awaitable(
     return as_method(operation, method)
 
 
-class Items(Generic[R]):
+class Items[R]:
     """An async iterator over the pages of a call, for one task at a time.
 
     `watch("now")` sees all that its client writes after that call. Await it, and it also sees all
     that others write from then on.
     """
 
-    def __init__(self, client: "_Caller", call: Call[Page[R]], name: str) -> None:
+    def __init__(self, client: _Caller, call: Call[Page[R]], name: str) -> None:
         self._client = client
         self._name = name
         self._next: Call[Page[R]] | None = call
@@ -85,8 +82,10 @@ class Items(Generic[R]):
         return self
 
 
-def _paged(operation: Callable[P, Call[Page[R]]]) -> Callable[Concatenate["_Caller", P], Items[R]]:
-    def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> Items[R]:
+def _paged[**P, R](
+    operation: Callable[P, Call[Page[R]]],
+) -> Callable[Concatenate[_Caller, P], Items[R]]:
+    def method(self: _Caller, /, *args: P.args, **kwargs: P.kwargs) -> Items[R]:
         return Items(self, operation(*args, **kwargs), operation.__name__)
 
     return as_method(operation, method)
@@ -97,14 +96,14 @@ class _Caller:
         self._backend = backend
         self._going_first = set() if going_first is None else going_first
 
-    def _call_first(self, call: Call[R], name: str) -> asyncio.Task[R]:
+    def _call_first[R](self, call: Call[R], name: str) -> asyncio.Task[R]:
         """Starts a call that the client's later writes wait for."""
         task = asyncio.get_running_loop().create_task(self._call(call, name))
         self._going_first.add(task)
         task.add_done_callback(self._going_first.discard)
         return task
 
-    async def _call(self, call: Call[R], name: str = "") -> R:
+    async def _call[R](self, call: Call[R], name: str = "") -> R:
         """Without a name, it is part of a call that has its span already."""
         if self._going_first and isinstance(call, Write):
             await asyncio.wait(self._going_first)
@@ -114,11 +113,11 @@ class _Caller:
 
 
 class _ActingAs:
-    def __init__(self, client: "Client", identity: str) -> None:
+    def __init__(self, client: Client, identity: str) -> None:
         self._client = client
         self._identity = identity
 
-    async def call(self, call: Call[R]) -> R:
+    async def call[R](self, call: Call[R]) -> R:
         return await self._client._call(operations.by(self._identity, call))
 
     async def close(self) -> None:
@@ -302,7 +301,7 @@ class Client(_Caller):
     set_decay = _awaitable(of_primitives.set_decay)
     get_decay = _awaitable(of_primitives.get_decay)
 
-    def acting_as(self, identity: str) -> "Client":
+    def acting_as(self, identity: str) -> Client:
         """A view of this client whose writes are that identity's. Closing it closes nothing."""
         return Client(_ActingAs(self, check_identity(identity, "identity")))
 
@@ -326,7 +325,7 @@ class _InThreads:
         # The loop's own pool has a few threads, which a few watchers would use up.
         self._threads = ThreadPoolExecutor(1024, "grainmesh-aio")
 
-    async def call(self, call: Call[R]) -> R:
+    async def call[R](self, call: Call[R]) -> R:
         sent = self._threads.submit(copy_context().run, self._blocking._backend.call, call)
         return await asyncio.wrap_future(sent)
 

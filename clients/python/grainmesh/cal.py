@@ -20,7 +20,7 @@ class Answer(list[Any]):
     `text`, and the answers of a batch in `parts`, by label.
     """
 
-    def __init__(self, result: cal.Result, parts: "dict[str, Answer]") -> None:
+    def __init__(self, result: cal.Result, parts: dict[str, Answer]) -> None:
         self.kind = result.kind
         self.value = result.value
         self.columns = result.columns

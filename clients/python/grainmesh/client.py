@@ -4,7 +4,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from sys import modules
-from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
+from typing import Concatenate, Protocol, Self
 
 from grainmesh import access, cal, fleet, governance, graph, operations, states, telemetry
 from grainmesh import primitives as of_primitives
@@ -14,23 +14,20 @@ from grainmesh_api.arguments import check_identity
 from grainmesh_api.calls import NOW, Call, Changes, Page
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 DEFAULT_ADDRESS = "127.0.0.1:7410"
 DEFAULT_TIMEOUT_S = 30.0
 
 
 class Backend(Protocol):
-    def call(self, call: Call[R]) -> R: ...
+    def call[R](self, call: Call[R]) -> R: ...
 
     def close(self) -> None: ...
 
 
-def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["_Caller", P], R]:
+def _blocking[**P, R](operation: Callable[P, Steps[R]]) -> Callable[Concatenate[_Caller, P], R]:
     name = operation.__name__
 
-    def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def method(self: _Caller, /, *args: P.args, **kwargs: P.kwargs) -> R:
         steps, result = operation(*args, **kwargs), None
         try:
             while True:
@@ -43,20 +40,20 @@ def _blocking(operation: Callable[P, Steps[R]]) -> Callable[Concatenate["_Caller
     return as_method(operation, method)
 
 
-def _paged(
+def _paged[**P, R](
     operation: Callable[P, Call[Page[R]]],
-) -> Callable[Concatenate["_Caller", P], Iterator[R]]:
-    def fetch(client: "_Caller", call: Call[Page[R]]) -> Page[R]:
+) -> Callable[Concatenate[_Caller, P], Iterator[R]]:
+    def fetch(client: _Caller, call: Call[Page[R]]) -> Page[R]:
         send = client._backend.call
         return telemetry.call(operation.__name__, send, call) if API in modules else send(call)
 
-    def items(client: "_Caller", call: Call[Page[R]] | None, page: Page[R] | None) -> Iterator[R]:
+    def items(client: _Caller, call: Call[Page[R]] | None, page: Page[R] | None) -> Iterator[R]:
         while call:
             page = page or fetch(client, call)
             yield from page.items
             call, page = operations.next_page(call, page), None
 
-    def method(self: "_Caller", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
+    def method(self: _Caller, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[R]:
         call = operation(*args, **kwargs)
         # "Now" is the time of this call, not that of the first read from the iterator.
         from_now = isinstance(call, Changes) and call.page_token == NOW
@@ -66,17 +63,17 @@ def _paged(
 
 
 class _Caller:
-    def __init__(self, backend: Backend, owner: "Client | None" = None) -> None:
+    def __init__(self, backend: Backend, owner: Client | None = None) -> None:
         self._backend = backend
         self._owner = owner  # which closes the store when it is dropped
 
 
 class _ActingAs:
-    def __init__(self, client: "Client", identity: str) -> None:
+    def __init__(self, client: Client, identity: str) -> None:
         self._client = client
         self._identity = identity
 
-    def call(self, call: Call[R]) -> R:
+    def call[R](self, call: Call[R]) -> R:
         return self._client._backend.call(operations.by(self._identity, call))
 
     def close(self) -> None:
@@ -265,7 +262,7 @@ class Client(_Caller):
     set_decay = _blocking(of_primitives.set_decay)
     get_decay = _blocking(of_primitives.get_decay)
 
-    def acting_as(self, identity: str) -> "Client":
+    def acting_as(self, identity: str) -> Client:
         """A view of this client whose writes are that identity's. Closing it closes nothing."""
         return Client(_ActingAs(self, check_identity(identity, "identity")))
 

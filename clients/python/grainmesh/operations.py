@@ -7,7 +7,7 @@ import inspect
 import time
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -38,9 +38,7 @@ from grainmesh_api.values import (
     wrong_kind,
 )
 
-R = TypeVar("R")
-M = TypeVar("M", bound=Callable[..., Any])
-Steps = Generator[calls.Call[Any], Any, R]
+type Steps[R] = Generator[calls.Call[Any], Any, R]
 When = datetime | str | int
 """A time: a datetime or ISO 8601 text with its zone, or epoch milliseconds."""
 
@@ -389,14 +387,14 @@ def _checked(transfer: Transfer, namespace: str) -> Transfer:
     return transfer
 
 
-def by(identity: str, call: calls.Call[R]) -> calls.Call[R]:
+def by[R](identity: str, call: calls.Call[R]) -> calls.Call[R]:
     """The call as that identity's, unless a nearer view of the client has named another."""
     if isinstance(call, calls.Write) and not call.actor:
         call.actor = identity
     return call
 
 
-def next_page(call: calls.Call[Page[R]], page: Page[R]) -> calls.Call[Page[R]] | None:
+def next_page[R](call: calls.Call[Page[R]], page: Page[R]) -> calls.Call[Page[R]] | None:
     return msgspec.structs.replace(call, page_token=page.next_token) if page.next_token else None
 
 
@@ -407,12 +405,12 @@ def every_page(call: calls.Call[Any], token_field: str = "next_page_token") -> S
     return pages
 
 
-def _all_items(call: calls.Call[Page[R]]) -> Steps[list[R]]:
+def _all_items[R](call: calls.Call[Page[R]]) -> Steps[list[R]]:
     pages = yield from every_page(call, "next_token")
     return [item for page in pages for item in page.items]
 
 
-def as_method(operation: Callable[..., Any], method: M) -> M:
+def as_method[M: Callable[..., Any]](operation: Callable[..., Any], method: M) -> M:
     """Gives a client's method the name, documentation and arguments of its operation."""
     signature = inspect.signature(operation)
     this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)

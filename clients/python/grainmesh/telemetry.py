@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Awaitable, Callable
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from grainmesh_api.calls import Call
 from grainmesh_api.errors import Error
@@ -14,7 +14,6 @@ from grainmesh_api.telemetry.traces import Spans
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics.export import MetricProducer
 
-R = TypeVar("R")
 
 API = "opentelemetry.trace"
 """Until this is among `sys.modules` nobody can be listening, and a call need do nothing more."""
@@ -23,7 +22,7 @@ _ROLE = "client"
 _provider: object = None
 
 
-def metric_producer() -> "MetricProducer":
+def metric_producer() -> MetricProducer:
     """For a reader of the application's: `PeriodicExportingMetricReader(metric_producers=[…])`."""
     from grainmesh_api.telemetry.collection import Producer
 
@@ -77,7 +76,7 @@ class _Observed:
             count(self._name, error, perf_counter() - self._started)
 
 
-def call(name: str, send: Callable[[Call[R]], R], call: Call[R]) -> R:
+def call[R](name: str, send: Callable[[Call[R]], R], call: Call[R]) -> R:
     spans = _begin(name)
     if not (spans or instruments.collected):
         return send(call)
@@ -85,7 +84,7 @@ def call(name: str, send: Callable[[Call[R]], R], call: Call[R]) -> R:
         return send(call)
 
 
-async def call_async(name: str, send: Callable[[Call[R]], Awaitable[R]], call: Call[R]) -> R:
+async def call_async[R](name: str, send: Callable[[Call[R]], Awaitable[R]], call: Call[R]) -> R:
     spans = _begin(name)
     if not (spans or instruments.collected):
         return await send(call)

@@ -1,12 +1,11 @@
 /** What every call goes through: the token, a request id, retries, and our errors. */
 
-import { randomBytes, randomInt } from "node:crypto";
+import { randomBytes, randomInt, randomUUIDv7 } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { create, type DescMessage, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Transport } from "@connectrpc/connect";
 import { createAsyncIterable } from "@connectrpc/connect/protocol";
-import { v7 as uuid7 } from "uuid";
 
 import { type GrainmeshError, invalid, Unavailable } from "./errors.js";
 import { Link } from "./link.js";
@@ -142,7 +141,7 @@ export class Connection implements Transport {
   #completed<I extends DescMessage>(schema: I, input: MessageInitShape<I>): MessageInitShape<I> {
     checkRequest(schema, input);
     const request: Record<string, unknown> = { ...create(schema, input) };
-    if (schema.field.requestId) request.requestId ||= uuid7();
+    if (schema.field.requestId) request.requestId ||= randomUUIDv7();
     if (schema.field.actor && this.#actor) request.actor ||= this.#actor;
     if (schema.name === "CreateTokenRequest" && !(request.seed as Uint8Array).length) {
       request.seed = randomBytes(32);

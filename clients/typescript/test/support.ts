@@ -61,7 +61,7 @@ export async function relay(test: TestContext) {
     ] as const) {
       sockets.add(one.on("error", () => {}).on("close", () => other.destroy()));
     }
-    client.on("data", (data) => state.heard.push(data)).pipe(upstream);
+    client.on("data", (data: Buffer) => state.heard.push(data)).pipe(upstream);
     upstream.on("data", (data) => {
       if (!state.loses?.test(data.toString("latin1"))) return client.write(data);
       state.loses = undefined;

@@ -28,7 +28,7 @@ class Identity(msgspec.Struct, frozen=True):
                 f"in cell {cell} of cluster {cluster}"
             )
 
-    def recovered_at(self, index: int) -> "Identity":
+    def recovered_at(self, index: int) -> Identity:
         earlier = (*self.recovered_from, self.epoch)
         return Identity(self.cluster, self.cell, new_epoch(), index, earlier)
 

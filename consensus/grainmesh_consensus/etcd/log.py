@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from grainmesh_api import deadlines
 from grainmesh_api.errors import Overloaded, Unavailable
@@ -23,9 +23,6 @@ from grainmesh_consensus.etcd.reader import LOG_KEY, Reader
 from grainmesh_consensus.etcd.spool import Spool
 from grainmesh_consensus.etcd.trimming import Trimmer
 from grainmesh_consensus.log import Refused
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # A call that went to a dead leader is never answered, so attempts are short: the next one then
 # follows the election closely. After the patience runs out, another replica may do better.
@@ -120,7 +117,7 @@ class EtcdLog:
             raise Overloaded(cause)
         return self._in_a_group(self._appends, commands)
 
-    def _in_a_group(self, groups: Combiner[T, R], item: T) -> R:
+    def _in_a_group[T, R](self, groups: Combiner[T, R], item: T) -> R:
         """Each caller keeps its own deadline, whichever caller runs the group."""
         give_up_at = time.monotonic() + _PATIENCE_S
         while True:
@@ -179,7 +176,7 @@ class EtcdLog:
         if not self._persist(attempt):
             raise Unavailable(founded_again().cause, reason="ERR_NOT_READY")
 
-    def _persist(self, attempt: Callable[[float], R]) -> R:
+    def _persist[R](self, attempt: Callable[[float], R]) -> R:
         started = time.monotonic()
         patience_s = deadlines.remaining_s(_PATIENCE_S)
         while True:

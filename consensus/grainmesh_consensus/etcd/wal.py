@@ -56,6 +56,6 @@ def _is_locked(path: Path) -> bool:
 def _lock(file: BinaryIO, how: int) -> bool:
     try:
         os.lockf(file.fileno(), how, 0)
-    except (BlockingIOError, PermissionError):
+    except BlockingIOError, PermissionError:
         return False
     return True

@@ -23,7 +23,7 @@ class Limits:
 class Caller:
     """Whoever holds a token."""
 
-    def __init__(self, token: access_pb2.Token, keyring: "Keyring") -> None:
+    def __init__(self, token: access_pb2.Token, keyring: Keyring) -> None:
         self.token = token
         self.keyring = keyring
         self.id, self.principal = token.id, token.principal

@@ -34,7 +34,7 @@ class Awaited:
     """In a condition, the list for "in" while some of its values must still be read."""
 
     known: list[Any]
-    lookups: "list[Address | SessionOf | Pipeline]"
+    lookups: list[Address | SessionOf | Pipeline]
     only_text: bool
 
 
@@ -67,7 +67,7 @@ class Versions:
 @dataclass(frozen=True, slots=True)
 class Combination:
     operator: str  # union, intersect, except or coalesce
-    operands: "list[Pipeline]"
+    operands: list[Pipeline]
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,7 +183,7 @@ class Describe:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    entries: "dict[str, Statement]"
+    entries: dict[str, Statement]
 
 
 Statement = Pipeline | Assembly | Exists | Diff | Describe | Batch

@@ -22,7 +22,7 @@ class Node(NamedTuple):
     start: int
     end: int
     text: str = ""
-    parts: "tuple[Node, ...]" = ()
+    parts: tuple[Node, ...] = ()
 
     @property
     def word(self) -> str:
@@ -33,7 +33,7 @@ class Node(NamedTuple):
         """A clause or a stage as it is typed."""
         return self.kind.replace("_", " ").upper()
 
-    def find(self, kind: str) -> "Node | None":
+    def find(self, kind: str) -> Node | None:
         return next((part for part in self.parts if part.kind == kind), None)
 
 

@@ -57,7 +57,7 @@ def of_text(text: str, now_ms: Callable[[], int]) -> Span:
             start = epoch_ms(now - _UNITS[length[3] or _SHORT[length[4]]] * int(length[2] or 1))
             return start, start if length[5] else epoch_ms(now)
         return (time_ms := epoch_ms(datetime.fromisoformat(phrase.upper()))), time_ms
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InvalidArgument(f"{text!r:.60} is not a time") from None
 
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 import msgspec
 
@@ -24,8 +23,6 @@ from grainmesh_node.state.cell import SUPPORTED_FEATURE
 from grainmesh_node.state.cell_operations import check_feature, check_not_outdated
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage.records import Model
-
-R = TypeVar("R")
 
 _RETRY_S = 0.05
 _LEAVE_TICKS_FOR_MS = 500
@@ -119,7 +116,7 @@ class Membership:
         elif own != log:
             raise identity.founded_again()
 
-    def persist(self, attempt: Callable[[], R]) -> R:
+    def persist[R](self, attempt: Callable[[], R]) -> R:
         """While the node starts, an outage is waited out."""
         while True:
             try:

@@ -119,7 +119,7 @@ def _parse(source: str) -> tuple[str, str]:
     try:
         url = httpx.URL(base)
         well_formed = url.scheme in ("http", "https") and url.host and (url.port or 0) < 65536
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         well_formed = False
     if not well_formed or not model.strip():
         raise InvalidArgument("an endpoint is written http(s)://HOST/v1#MODEL", field="embedder")

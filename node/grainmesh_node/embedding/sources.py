@@ -55,5 +55,5 @@ def _existing_folder(source: str) -> Path | None:
     try:
         path = Path(source).expanduser()
         return path.resolve() if source and path.is_dir() else None
-    except (OSError, RuntimeError):  # Too long for a path, or the home of an unknown user.
+    except OSError, RuntimeError:  # Too long for a path, or the home of an unknown user.
         return None

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
-from typing import TypeVar
 
 from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.graph import DEFAULT_KINDS, Direction, Edge, EdgeKind, Node
@@ -12,12 +11,10 @@ from grainmesh_node.graph.references import MEMBER, references, terms_naming
 from grainmesh_node.graph.view import View
 from grainmesh_node.storage import indexes
 
-T = TypeVar("T")
-
 _VALUE = "#object"
 
 
-def in_turn(sources: Iterable[Iterator[T]]) -> Iterator[T]:
+def in_turn[T](sources: Iterable[Iterator[T]]) -> Iterator[T]:
     """One item of each, round after round, so that a long source starves no other."""
     waiting = deque(sources)
     while waiting:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from grainmesh_api.errors import PASSING, Error, Unavailable
 from grainmesh_node.purge.ledger import Ledger, Target
@@ -17,7 +17,6 @@ from grainmesh_node.views import Views
 
 logger = logging.getLogger(__name__)
 
-R = TypeVar("R")
 
 _CHECK_EVERY_S = 1.0
 _POLL_S = 0.02
@@ -77,7 +76,7 @@ class Purger:
 
     def ask(self, target: Target, wait_s: float = 0) -> bool:
         """Starts on the target if need be, and tells if it is purged. Raises if that has failed."""
-        target = Target(*map(min, target, self.target()))
+        target = Target(*map(min, target, self.target(), strict=True))
 
         def has_failed() -> bool:
             return bool(self._failure and self._failure.began_ms > target.asked_ms)
@@ -153,7 +152,7 @@ class Purger:
         while not self.persist(reached):
             time.sleep(_POLL_S)
 
-    def persist(self, attempt: Callable[[], R]) -> R:
+    def persist[R](self, attempt: Callable[[], R]) -> R:
         """For the purge's own thread. It sits out a short outage, and ends when the node closes."""
         give_up_at = time.monotonic() + _PATIENCE_S
         while True:

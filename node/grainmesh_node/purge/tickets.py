@@ -22,5 +22,5 @@ class Ticket(msgspec.Struct, array_like=True):
 def read(token: str) -> Ticket:
     try:
         return msgspec.msgpack.decode(base64.urlsafe_b64decode(token), type=Ticket)
-    except (ValueError, msgspec.DecodeError):
+    except ValueError, msgspec.DecodeError:
         raise InvalidArgument("did not come from a purge", field="token") from None

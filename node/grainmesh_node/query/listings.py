@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from itertools import takewhile
-from typing import TypeVar
 
 from grainmesh_api import calls, limits
 from grainmesh_api.calls import Page, Transfer
@@ -22,13 +21,11 @@ from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.namespace import NamespaceReader, is_tombstone, namespaces
 from grainmesh_node.storage.records import Model, Record
 
-T = TypeVar("T")
-
 _ADDRESS_BYTES = 32
 _BASES = COMMON.fields["processing_basis"].rule.index.to_bytes()
 
 
-def page_of(
+def page_of[T](
     items: Iterator[tuple[bytes, T]], size: int, weigh: Callable[[T], int], max_bytes: int
 ) -> Page[T]:
     """The first items that fit, and the last one's place as the token if there are more."""

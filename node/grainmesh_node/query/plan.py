@@ -31,7 +31,7 @@ class _Either(NamedTuple):
     """
 
     terms: list[bytes]
-    branches: "list[list[_Either]]"
+    branches: list[list[_Either]]
     hashes: Sequence[str] = ()
     without: Sequence[bytes] = ()
 

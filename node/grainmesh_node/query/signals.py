@@ -18,7 +18,7 @@ from grainmesh_node.query.conversation import Conversations, session_of
 from grainmesh_node.query.fusion import KEYWORD_WEIGHT, VECTOR_WEIGHT, Matches
 from grainmesh_node.query.question import Question
 from grainmesh_node.query.scoring import Relevance
-from grainmesh_node.query.wording import UNREAD, Column, named_subject, wording_of
+from grainmesh_node.query.wording import UNREAD, Column, Mask, named_subject, wording_of
 from grainmesh_node.text.dates import DAY_MS, Span
 from grainmesh_node.text.identifiers import has_identifier
 
@@ -130,7 +130,7 @@ class Signals:
 
 
 def _keyword(
-    seqs: list[int], matches: Matches, covered: Column, is_turn: Column, whole: Column
+    seqs: list[int], matches: Matches, covered: Column, is_turn: Mask, whole: Mask
 ) -> Column:
     """Each grain's match as a share of a full one.
 

@@ -11,6 +11,7 @@ from grainmesh_node.text.forms import keyword_text
 from grainmesh_node.text.segments import gain
 
 Column = NDArray[np.float64]  # a row for each candidate
+Mask = NDArray[np.bool]
 
 _LONG_TERMS = 100  # a longer text has many terms by chance
 _READ_CHARS = 4000

@@ -138,7 +138,7 @@ class Entrance:
             return _streaming(partial(self.pages, method), method, room, self._certified)
         return _unary(partial(self.gate.invoke, self._serve), method, room, self._certified)
 
-    def answer(self, method: str, context: Context, work: Callable[["Entrance"], bytes]) -> bytes:
+    def answer(self, method: str, context: Context, work: Callable[[Entrance], bytes]) -> bytes:
         """For a call in another form, which `work` translates on its way through `invoke`."""
         self._answering.add(context)
         try:
@@ -149,8 +149,8 @@ class Entrance:
             self._answering.discard(context)
 
     def stream(
-        self, method: str, context: Context, work: Callable[["Entrance"], Iterator[bytes]]
-    ) -> Generator[bytes, None, None]:
+        self, method: str, context: Context, work: Callable[[Entrance], Iterator[bytes]]
+    ) -> Generator[bytes]:
         """The same for `pages`. One thread must read all of it."""
         yield from _streaming(lambda _: work(self), method, self._room(method), False)(b"", context)
 

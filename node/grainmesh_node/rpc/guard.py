@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Guard:
-    tls: "TlsFolder | None" = None
+    tls: TlsFolder | None = None
     admin_token: str | None = field(default=None, repr=False)
     option: str = "--tls"  # which gives this port its certificate
 
     @classmethod
     def for_clients(
         cls, tls: PathName | None, admin_token: str | None, cluster: Trust | None = None
-    ) -> "Guard":
+    ) -> Guard:
         if tls is None:
             return cls(None, admin_token)
         from grainmesh_api.tls import TlsFolder
@@ -31,7 +31,7 @@ class Guard:
         return cls(folder, admin_token)
 
     @classmethod
-    def for_cluster(cls, cluster: Trust | None, admin_token: str | None) -> "Guard":
+    def for_cluster(cls, cluster: Trust | None, admin_token: str | None) -> Guard:
         require_cluster_tls(cluster, admin_token)
         return cls(cluster.cluster if cluster else None, admin_token, "--cluster-tls")
 

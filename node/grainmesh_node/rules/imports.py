@@ -100,7 +100,7 @@ class _Importer:
         """Each change checks before it writes, so a refused one leaves nothing to undo."""
         try:
             change()
-        except (Denied, Conflict):
+        except Denied, Conflict:
             self.counts.protected += counted
             return False
         return True

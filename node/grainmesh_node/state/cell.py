@@ -48,7 +48,7 @@ class Cell(msgspec.Struct, array_like=True, frozen=True):
     adopting: dict[str, bytes] = {}  # closed namespaces, with the journal head that each will have
     mark: bytes = b""  # the token of the latest request to compare replicas
 
-    def handed(self, slots: Iterable[int], owned: bool) -> "Cell":
+    def handed(self, slots: Iterable[int], owned: bool) -> Cell:
         flags = bytearray(self.owned)
         for slot in slots:
             flags[slot] = owned

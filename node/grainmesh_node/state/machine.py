@@ -177,7 +177,7 @@ def _refusal_as_value(effects: Effects, run: Callable[..., Any], *arguments: Any
         return error.with_traceback(None)
     except msgspec.DecodeError:
         raise  # a damaged value, which is this replica's alone
-    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+    except TypeError, ValueError, LookupError, AttributeError, ArithmeticError:
         # Every replica meets the same fault in a rule, and would again at each restart.
         logger.exception("a command could not be applied, and was refused")
         return Error("the write failed unexpectedly and changed nothing; the log has the details")

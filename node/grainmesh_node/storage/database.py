@@ -53,14 +53,14 @@ class Snapshot:
 
     __slots__ = ("_iterator", "_points", "cache", "edition", "now_ms")
 
-    def __init__(self, points: Any, iterator: Any, database: "Database", edition: int) -> None:
+    def __init__(self, points: Any, iterator: Any, database: Database, edition: int) -> None:
         self._points = points
         self._iterator = iterator
         self.cache = database.cache
         self.now_ms = database.now_ms
         self.edition = edition
 
-    def __enter__(self) -> "Snapshot":
+    def __enter__(self) -> Snapshot:
         return self
 
     def __exit__(self, *_: object) -> None:

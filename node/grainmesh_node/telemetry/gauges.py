@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class NodeGauges:
-    def __init__(self, node: "Node") -> None:
+    def __init__(self, node: Node) -> None:
         self._node = node
         self._lock = threading.Lock()
         self._pending: dict[str, int] = {}

@@ -23,7 +23,7 @@ class Watching:
         role: str,
         http_port: int | None,
         allowed_hosts: Sequence[str] = (),
-        api: Callable[[Server], "BaseRoute"] | None = None,
+        api: Callable[[Server], BaseRoute] | None = None,
     ) -> None:
         self._api = api
         self._role = role
@@ -37,7 +37,7 @@ class Watching:
 
     @contextmanager
     def beside(self, server: Server) -> Iterator[None]:
-        def routes() -> list["BaseRoute"]:
+        def routes() -> list[BaseRoute]:
             from grainmesh_node.web import probes
 
             api = [self._api(server)] if self._api else []

@@ -113,7 +113,7 @@ def _words(text: str, for_query: bool) -> list[str]:
             continue
         # Pairs of characters stand in for words. Single ones are indexed too, for short queries.
         characters = _CHARACTER.findall(run)
-        words += map(str.__add__, characters, characters[1:])
+        words += map(str.__add__, characters, characters[1:], strict=False)
         if not for_query or len(characters) == 1:
             words += characters
         else:

@@ -18,7 +18,7 @@ def damaged_files(folder: Path) -> list[str]:
             for segment in segments
         }
         paths = list(folder.iterdir())
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return ["meta.json"]
     damaged = []
     for path in paths:
@@ -38,7 +38,7 @@ def _is_whole(path: Path) -> bool:
             footer_bytes = int.from_bytes(file.read(4), "little")
             body_bytes = file.seek(end - footer_bytes)
             expected = json.loads(file.read(footer_bytes))["crc"]
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             return False
         file.seek(0)
         crc = 0

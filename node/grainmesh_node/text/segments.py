@@ -159,7 +159,7 @@ class Segments:
         writer.add_document(marker)
         writer.commit()
 
-    def searcher(self) -> "Searcher":
+    def searcher(self) -> Searcher:
         self._index.reload()
         return Searcher(self._index.searcher())
 
@@ -193,7 +193,7 @@ class Searcher:
     def has_measured(self, tenant: str) -> bool:
         return tenant in self._sizes
 
-    def carry_over(self, last: "Searcher", growth: dict[str, tuple[int, int] | None]) -> None:
+    def carry_over(self, last: Searcher, growth: dict[str, tuple[int, int] | None]) -> None:
         """Measuring a tenant reads all of its documents, so what the last commit knew is kept."""
         self._sizes = dict(last._sizes) if len(last._sizes) < _MAX_KEPT_SIZES else {}
         self._live = dict(last._live)

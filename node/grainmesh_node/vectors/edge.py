@@ -95,13 +95,13 @@ class EdgeEngine:
                     self._worker.call("close")
             self._stop()
 
-    def _running(self) -> "_Worker":
+    def _running(self) -> _Worker:
         worker = self._worker
         if worker is None:
             raise Unavailable("the vector index is not open")
         return worker
 
-    def _start(self) -> "_Worker":
+    def _start(self) -> _Worker:
         if self._closed:
             raise Unavailable("the vector index is closed")
         try:

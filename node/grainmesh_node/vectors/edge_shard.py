@@ -1,7 +1,5 @@
 """One Qdrant Edge shard: plain, which takes points and is scanned, or built, with HNSW graphs."""
 
-from __future__ import annotations
-
 import uuid
 from array import array
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ _NUMBERS_PER_REQUEST = 200_000
 _IDS_PER_REQUEST = 10_000
 
 
-def connect(url: str, collection: str) -> "ServerEngine":
+def connect(url: str, collection: str) -> ServerEngine:
     """Checks that the server answers. The API key, if any, comes from the environment."""
     try:
         parts = urlsplit(url)
@@ -139,7 +139,7 @@ class ServerEngine:
         metadata = self._client.get_collection(self._collection).config.metadata or {}
         try:
             return bytes.fromhex(metadata[_BOOKMARK_KEY])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
 
     def _walk(self, tenants: set[str], query: list[float], limit: int) -> list[models.ScoredPoint]:

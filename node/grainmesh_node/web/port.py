@@ -51,7 +51,7 @@ class HttpPort:
     def __init__(
         self,
         listener: socket.socket,
-        routes: Callable[[], Sequence["BaseRoute"]],
+        routes: Callable[[], Sequence[BaseRoute]],
         allowed_hosts: Sequence[str] = (),
         tls: TlsFolder | None = None,
     ) -> None:
@@ -76,7 +76,7 @@ class HttpPort:
                 if not self._closing:
                     server.run([self._listener])
 
-    def _build(self) -> "uvicorn.Server":
+    def _build(self) -> uvicorn.Server:
         import uvicorn
         from starlette.applications import Starlette
 

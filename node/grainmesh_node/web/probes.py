@@ -22,7 +22,7 @@ def routes(role: str, server: Server) -> list[Route]:
         return PlainTextResponse(*(("ready\n", 200) if server.ready else ("not ready\n", 503)))
 
     @functools.cache
-    def page() -> "Page":
+    def page() -> Page:
         from grainmesh_node.telemetry.prometheus import Page
 
         return Page(role)

@@ -8,7 +8,7 @@ _MAX_HEAD_BYTES = 64 * 1024
 class BoundedProtocol(HttpToolsProtocol):
     _head_bytes = 0  # since the last head or piece of a body, so that trailers count too
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._head_bytes += len(data)
         super().data_received(data)
         if self._head_bytes > _MAX_HEAD_BYTES and not self.transport.is_closing():

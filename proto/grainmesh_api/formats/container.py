@@ -57,7 +57,11 @@ def read(file: BinaryIO, namespace: str | None) -> Iterator[Entry]:
 
     if flags & _COMPRESSED:
         inflate = partial(
-            regions.inflate, file, compression, end, offsets.max(initial=0) + limits.MAX_GRAIN_BYTES
+            regions.inflate,
+            file,
+            compression,
+            end,
+            int(offsets.max(initial=0)) + limits.MAX_GRAIN_BYTES,
         )
         sizes = _sizes(offsets, 0, sum(map(len, inflate())))
         manifest_start = file.tell()

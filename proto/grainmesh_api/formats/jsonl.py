@@ -121,7 +121,7 @@ def _type_name(line: dict[str, Any]) -> str:
 def _blob(digits: Any) -> bytes:
     try:
         return bytes.fromhex(digits)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InvalidArgument("must be text of hex digit pairs", field="blob_hex") from None
 
 

@@ -1,16 +1,16 @@
 """The compressed grain region of a container, read without ever holding all of it."""
 
 from collections.abc import Callable, Iterator
+from compression import zstd
 from typing import Any, BinaryIO
 
 import lz4.frame
-import zstandard
 
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats.entries import corrupt
 
 _CODECS: dict[int, Callable[[], Any]] = {
-    1: lambda: zstandard.ZstdDecompressor().decompressobj(),
+    1: zstd.ZstdDecompressor,
     2: lz4.frame.LZ4FrameDecompressor,
 }
 # Neither codec can make more than 8 MiB of this much input, which bounds the memory in use.
@@ -29,7 +29,7 @@ def inflate(file: BinaryIO, codec: int, end: int, max_bytes: int) -> Iterator[by
             raise corrupt("its compressed region is cut short")
         try:
             piece: bytes = frame.decompress(sip)
-        except (zstandard.ZstdError, RuntimeError) as error:
+        except (zstd.ZstdError, RuntimeError) as error:
             raise corrupt(f"its compressed region is corrupt ({error})") from None
         max_bytes -= len(piece)
         if max_bytes < 0:

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-R = TypeVar("R")
 
 _OTLP = {"grpc": "otlp_proto_grpc", "http/protobuf": "otlp_proto_http"}
 _FLUSH_AT_EXIT_S = 3.0
@@ -58,7 +57,7 @@ def _exporters(signal: str) -> list[Any]:
     return exporters
 
 
-def _forgiving(set_up: Callable[[str], R]) -> Callable[[str], R | None]:
+def _forgiving[R](set_up: Callable[[str], R]) -> Callable[[str], R | None]:
     """As the standard asks, a setting that cannot be used is reported and stops nothing."""
 
     @functools.wraps(set_up)
@@ -73,7 +72,7 @@ def _forgiving(set_up: Callable[[str], R]) -> Callable[[str], R | None]:
 
 
 @functools.cache
-def _resource(role: str) -> "Resource":
+def _resource(role: str) -> Resource:
     import uuid
     from importlib.metadata import version
 
@@ -89,7 +88,7 @@ def _resource(role: str) -> "Resource":
 
 @functools.cache
 @_forgiving
-def tracer(role: str) -> "Tracer | None":
+def tracer(role: str) -> Tracer | None:
     if not wanted("traces"):
         return None
     from opentelemetry.sdk.trace import TracerProvider

@@ -10,10 +10,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 Labels = tuple[str, ...]
 
@@ -52,7 +48,7 @@ class Durations(Instrument):
         series[bisect_left(BOUNDS_S, seconds)] += times
         series[-1] += seconds * times
 
-    def timed(self, work: Callable[P, R]) -> Callable[P, R]:
+    def timed[**P, R](self, work: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(work)
         def run(*args: P.args, **kwargs: P.kwargs) -> R:
             if not collected:

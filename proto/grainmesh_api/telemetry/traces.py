@@ -8,15 +8,13 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from grainmesh_api.errors import Error
 
 if TYPE_CHECKING:
     from grainmesh_api.telemetry.tracer import Tracer
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
 Attributes = Mapping[str, str | int]
 
@@ -46,7 +44,7 @@ sampled: ContextVar[tuple[Parent, ...]] = ContextVar("sampled", default=())
 unsampled: ContextVar[Parent | None] = ContextVar("unsampled", default=None)
 """A trace that nobody records. It is passed on, so that the next hop does not decide anew."""
 
-tracer: "Tracer | None" = None
+tracer: Tracer | None = None
 """Without one, a process makes no spans, and still passes on the traces that reach it."""
 
 NOTHING = nullcontext()
@@ -96,7 +94,7 @@ class Spans:
             span.end()
 
 
-def spanned(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def spanned[**P, R](name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     def decorate(work: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(work)
         def run(*args: P.args, **kwargs: P.kwargs) -> R:

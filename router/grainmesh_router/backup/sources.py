@@ -15,14 +15,14 @@ from grainmesh_node.state import cell_keys
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder
 
-Source = Callable[[ReadBackupRequest], Generator[Piece, None, None]]
+Source = Callable[[ReadBackupRequest], Generator[Piece]]
 
 
 def of_servers(channels: Sequence[Channel]) -> Source:
     """Stays with one until it fails."""
     turn = 0
 
-    def read(request: ReadBackupRequest) -> Generator[Piece, None, None]:
+    def read(request: ReadBackupRequest) -> Generator[Piece]:
         nonlocal turn
         mine = turn
         try:
@@ -37,7 +37,7 @@ def of_servers(channels: Sequence[Channel]) -> Source:
 def of_cells(cells: Cells) -> Source:
     """What a router does with the call."""
 
-    def read(request: ReadBackupRequest) -> Generator[Piece, None, None]:
+    def read(request: ReadBackupRequest) -> Generator[Piece]:
         reading.check_slots(request)
         if not cells.catalog.version:
             cells.find()
@@ -66,7 +66,7 @@ def of_folder(path: Path) -> Iterator[Source]:
             cause = f"{path} is one replica's folder; back up its cluster through a router"
             raise InvalidArgument(cause, reason="ERR_FOLDER")
 
-        def read(request: ReadBackupRequest) -> Generator[Piece, None, None]:
+        def read(request: ReadBackupRequest) -> Generator[Piece]:
             with database.read() as snapshot:
                 yield from reading.pieces(snapshot, request)
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from grainmesh_node.rpc.server import Server
 
 
-def api(server: "Server") -> "BaseRoute":
+def api(server: Server) -> BaseRoute:
     """The port calls this at its first connection, so a server starts no slower for having it."""
     from grainmesh_router.gateway.app import Gateway
 

@@ -90,7 +90,7 @@ class Key(NamedTuple):
     hint: Any
     required: bool
     put: Callable[[Any, Any], None] | None  # into the message; None for a part of the selection
-    inner: "Reader | None" = None
+    inner: Reader | None = None
 
 
 class Reader:
@@ -116,7 +116,7 @@ class Reader:
         self.required = [name for name, key in self.keys.items() if key.required]
 
     @classmethod
-    def of_method(cls, method: Any, without: Collection[str] = ()) -> "Reader":
+    def of_method(cls, method: Any, without: Collection[str] = ()) -> Reader:
         without = (*_ELSEWHERE, *without)
         if mirrored := mirror.METHODS.get(method.name):
             return cls(method.input_type, own_hints(mirrored.call), (), without)

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from grainmesh_api.errors import Overloaded
-
-R = TypeVar("R")
 
 Inbox = SimpleQueue[Callable[[], None] | None]
 
@@ -35,7 +33,7 @@ class Threads:
         self._idle: list[Inbox] = []
         weakref.finalize(self, _dismiss, self._idle)
 
-    def run(self, work: Callable[..., R], *arguments: Any) -> "asyncio.Future[R]":
+    def run[R](self, work: Callable[..., R], *arguments: Any) -> asyncio.Future[R]:
         if self._idle:
             inbox = self._idle.pop()
         elif self._room:

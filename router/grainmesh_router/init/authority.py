@@ -39,7 +39,7 @@ class Pair(NamedTuple):
         roles: Sequence[x509.ObjectIdentifier],
         days: float,
         now: datetime | None = None,
-    ) -> "Pair":
+    ) -> Pair:
         key = _new_key()
         signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
         names = dict.fromkeys(map(general_name, hosts))

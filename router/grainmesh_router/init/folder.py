@@ -152,7 +152,7 @@ def _authorities(folder: Path, side: _Side) -> list[Pair]:
         key_path = _key_path(folder, side, certificate)
         try:
             key = load_pem_private_key(certificates.read(key_path), None)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             key = None
         public = certificate.public_key()
         if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != public:

@@ -4,7 +4,6 @@ import random
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TypeVar
 
 import grainmesh
 from grainmesh.remote import wire
@@ -12,8 +11,6 @@ from grainmesh_api.calls import Call, NamespaceCall
 from grainmesh_bench.faults.calls import Attempt
 from grainmesh_bench.faults.history import now_ms
 from grainmesh_bench.faults.rig.cluster import RiggedCluster
-
-R = TypeVar("R")
 
 # All workers start a burst on the same beat, so they race, and leave the processors time to heal.
 BEAT_S = 0.5
@@ -31,7 +28,7 @@ class OneAttempt:
     def __init__(self, cluster: RiggedCluster) -> None:
         self._cluster = cluster
 
-    def call(self, call: Call[R]) -> R:
+    def call[R](self, call: Call[R]) -> R:
         assert isinstance(call, NamespaceCall)
         cluster = self._cluster
         address = random.choice(cluster.layout.nodes(cluster.owner(call.namespace)))
@@ -58,7 +55,7 @@ class Routes:
             stack.enter_context(client)
         self._one_node = grainmesh.Client(OneAttempt(cluster))
 
-    def attempt(
+    def attempt[R](
         self, record: Attempt, rng: random.Random, send: Callable[[grainmesh.Client], R]
     ) -> R | grainmesh.Error:
         """Makes a call, and notes in `record` how it went."""

@@ -31,7 +31,7 @@ class Board:
     recent: deque[tuple[str, Fields]] = field(default_factory=lambda: deque(maxlen=6))
     heads: dict[str, str] = field(default_factory=dict)  # by chain, as last heard
     group: str = "group0"  # every namespace has the same groups, so a leak would be found
-    _writes: "itertools.count[int]" = field(default_factory=itertools.count)
+    _writes: itertools.count[int] = field(default_factory=itertools.count)
 
     def next_group(self) -> str:
         self.group = group = f"group{next(self._writes) // _WRITES_A_GROUP}"

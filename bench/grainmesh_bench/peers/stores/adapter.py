@@ -51,6 +51,6 @@ class Adapter(ABC):
     def identify(self, record: Any) -> tuple[str, str]:
         """A record's id and text, for checking. It is not timed."""
 
-    def native(self, vector: "array[float]") -> Any:
+    def native(self, vector: array[float]) -> Any:
         """The form in which the store takes a vector. It is not timed."""
         return vector.tolist()

@@ -27,7 +27,7 @@ class Store(Adapter):
     def identify(self, record: Any) -> tuple[str, str]:
         return record[0], text_of(record[1])
 
-    def native(self, vector: "array[float]") -> Any:
+    def native(self, vector: array[float]) -> Any:
         return np.frombuffer(vector, np.float32)
 
     def add(self, namespace: str, grain_type: str, fields: Fields) -> str:

@@ -144,7 +144,7 @@ def whoami(store: Store, as_json: bool) -> None:
         notice("This store asks for no token here.")
 
 
-def _expiry(token: "Token") -> str:
+def _expiry(token: Token) -> str:
     return "never" if token.expires_at is None else time_text(token.expires_at)
 
 
@@ -152,15 +152,15 @@ def _reach_text(name: str, prefix: bool) -> str:
     return (f"prefix {name}" if name else "all") if prefix else name
 
 
-def _limits_text(quota: "Quota") -> str:
+def _limits_text(quota: Quota) -> str:
     given = {name: getattr(quota, name) for name in _TOKEN_LIMITS}
     return ", ".join(f"{n} {name}" for name, n in given.items() if n) or "none"
 
 
-def _show_tokens(tokens: "list[Token]") -> None:
+def _show_tokens(tokens: list[Token]) -> None:
     from grainmesh.cli import tables
 
-    def row(t: "Token") -> tuple[str, ...]:
+    def row(t: Token) -> tuple[str, ...]:
         reach = [*t.namespaces, *(_reach_text(prefix, True) for prefix in t.prefixes)]
         return t.id, t.principal, ",".join(t.verbs), ", ".join(reach), _expiry(t), t.note
 
@@ -183,7 +183,7 @@ def _with_target(command: Command) -> Command:
 @quota_.command("set")
 @_with_target
 @_with_quota(_LIMITS)
-def set_(store: Store, quota: "Quota", as_json: bool, **target: Any) -> None:
+def set_(store: Store, quota: Quota, as_json: bool, **target: Any) -> None:
     """Replace a quota. The closest match for a namespace applies.
 
     \b
@@ -214,7 +214,7 @@ def list_quotas(store: Store, as_json: bool) -> None:
         _show_quotas(db, as_json)
 
 
-def _show_quotas(db: "grainmesh.Client", as_json: bool) -> None:
+def _show_quotas(db: grainmesh.Client, as_json: bool) -> None:
     from grainmesh.cli import tables
 
     quotas = db.quotas.list()

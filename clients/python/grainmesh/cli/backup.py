@@ -34,7 +34,7 @@ def _folder(_context: click.Context, _parameter: click.Parameter, value: str) ->
     return path
 
 
-def _described(summary: "Summary") -> str:
+def _described(summary: Summary) -> str:
     things = counted(summary.grains, "grain" if summary.kind == "backup" else "tombstone")
     began = datetime.fromtimestamp(summary.began_ms / 1000, UTC)
     return (
@@ -44,7 +44,7 @@ def _described(summary: "Summary") -> str:
 
 
 @contextmanager
-def _source_of(store: Store) -> Iterator["Source"]:
+def _source_of(store: Store) -> Iterator[Source]:
     from grainmesh_api.addresses import parse_list
     from grainmesh_router.backup import sources
 
@@ -168,7 +168,7 @@ def restore(
         say(f"Restored {grains} in {names}{tokens}.{erased}")
 
 
-def _carry_out(plan: "Plan", store: Store, scratch: Path | None) -> "Restored":
+def _carry_out(plan: Plan, store: Store, scratch: Path | None) -> Restored:
     from grainmesh.cli.progress import shown_progress
     from grainmesh_router.backup import restoring
 

@@ -130,7 +130,7 @@ def _news_teller() -> Callable[[str], None]:
 
 
 @contextmanager
-def _local(data: str) -> Iterator[tuple[Path, "Cells", Callable[[str], None]]]:
+def _local(data: str) -> Iterator[tuple[Path, Cells, Callable[[str], None]]]:
     """For the commands that start or stop processes of `cluster up`."""
     with cells_of(Store(data, None, None, None)) as cells:
         yield folder_of(data), cells, _news_teller()
@@ -148,7 +148,7 @@ def add_cell(data: str, replicas: int | None) -> None:
     say(f"Added cell {number}. Run `grainmesh cluster rebalance` to give it slots.")
 
 
-def _move_slots(cells: "Cells", draining: dict[int, bool], wait: bool) -> None:
+def _move_slots(cells: Cells, draining: dict[int, bool], wait: bool) -> None:
     from grainmesh.cli.progress import shown_progress
     from grainmesh_router.admin import balancing
 

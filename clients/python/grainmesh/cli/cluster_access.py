@@ -25,7 +25,7 @@ def folder_of(data: str) -> Path:
     return Path(data).expanduser().resolve()
 
 
-def _check_nodes_let_us_in(cells: "Cells") -> None:
+def _check_nodes_let_us_in(cells: Cells) -> None:
     """A router that answers would otherwise make it look as if every node were down."""
     from grainmesh_api.v1.cluster_pb2 import GetStatusRequest
 
@@ -42,7 +42,7 @@ def _check_nodes_let_us_in(cells: "Cells") -> None:
 
 
 @contextmanager
-def cells_of(store: Store) -> Iterator["Cells"]:
+def cells_of(store: Store) -> Iterator[Cells]:
     """The cluster whose folder, router or node was named."""
     from grainmesh_api.addresses import parse_list
     from grainmesh_api.callers import metadata_of

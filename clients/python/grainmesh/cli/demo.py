@@ -73,7 +73,7 @@ def demo(embedder: str | None) -> None:
     say('  grainmesh recall "what do I drink?" --data memory')
 
 
-def _tour(db: "Client") -> None:
+def _tour(db: Client) -> None:
     from grainmesh.cli import tables
 
     _heading("Storing one grain of each type")

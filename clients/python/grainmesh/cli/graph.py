@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +14,6 @@ from grainmesh_api import documents
 if TYPE_CHECKING:
     from grainmesh_api.graph import Subgraph
 
-T = TypeVar("T")
 
 _CUTS = {
     "limit": "it reached --limit",
@@ -73,7 +72,7 @@ def _step_options(command: Command) -> Command:
     return command
 
 
-def _report(
+def _report[T](
     found: Iterable[T],
     as_json: bool,
     document: Callable[[T], Any],
@@ -89,7 +88,7 @@ def _report(
         notice(nothing)
 
 
-def _show(found: "Subgraph", as_json: bool, nothing: str) -> None:
+def _show(found: Subgraph, as_json: bool, nothing: str) -> None:
     from grainmesh.cli import graph_views
 
     if as_json:

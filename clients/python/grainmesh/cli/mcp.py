@@ -30,7 +30,7 @@ def _check_options(store: Store, http: bool) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --http")
 
 
-def _reach(store: Store) -> "stores.Store":
+def _reach(store: Store) -> stores.Store:
     if store.data is None:
         from grainmesh.mcp.stores import Remote
 

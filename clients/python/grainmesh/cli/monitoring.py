@@ -34,7 +34,7 @@ class Monitoring(NamedTuple):
         hosts = [f"--allow-host={host}" for host in self.allowed_hosts]
         return [f"--log-format={self.log_format}", f"--log-level={self.log_level}", *hosts]
 
-    def start(self, role: str) -> "Watching":
+    def start(self, role: str) -> Watching:
         from grainmesh_node.telemetry.watching import Watching
         from grainmesh_router.gateway import api
 

@@ -121,12 +121,12 @@ class Store:
     ca: str | None = None
     cluster_tls: str | None = None
 
-    def trust(self) -> "Trust | None":
+    def trust(self) -> Trust | None:
         from grainmesh_api.dialing import Trust
 
         return Trust.of(self.ca, self.cluster_tls)
 
-    def channel(self, address: str) -> "Channel":
+    def channel(self, address: str) -> Channel:
         """For the calls that the SDK has no method for."""
         from grainmesh_api.callers import metadata_of
         from grainmesh_api.channel import Channel
@@ -145,12 +145,12 @@ class Store:
             return db.describe().embedder != "none"
 
     @contextmanager
-    def open(self, *, embeds: bool = False, creates: bool = False) -> Iterator["Client"]:
+    def open(self, *, embeds: bool = False, creates: bool = False) -> Iterator[Client]:
         """Only a command that `embeds` text waits for the model to load."""
         with self._client(embeds, creates) as db:
             yield db.acting_as(self.identity) if self.identity else db
 
-    def _client(self, embeds: bool, creates: bool) -> "Client":
+    def _client(self, embeds: bool, creates: bool) -> Client:
         if self.data is None:
             return grainmesh.connect(
                 self.server or "", self.token, ca=self.ca, cluster_tls=self.cluster_tls

@@ -121,7 +121,7 @@ def _with_replica(command: Command) -> Command:
 )
 @with_monitoring
 def node(
-    config: "ReplicaConfig",
+    config: ReplicaConfig,
     monitoring: Monitoring,
     join: str | None,
     embedder: str | None,
@@ -162,7 +162,7 @@ def node(
             raise replica.fatal
 
 
-def _recover(config: "ReplicaConfig", join: str | None) -> None:
+def _recover(config: ReplicaConfig, join: str | None) -> None:
     from grainmesh_api.addresses import parse_list
     from grainmesh_node.cell import recovery
     from grainmesh_node.rpc.cells import Cells
@@ -180,7 +180,7 @@ def _recover(config: "ReplicaConfig", join: str | None) -> None:
 @click.command(cls=ServerCommand)
 @_with_replica
 @log_format_option
-def member(config: "ReplicaConfig", log_format: str) -> None:
+def member(config: ReplicaConfig, log_format: str) -> None:
     """Run a replica's etcd member until stopped."""
     with until_stopped(log_format):
         from grainmesh_node.cell.launcher import exec_member

@@ -34,7 +34,7 @@ def verify(store: Store, repair: bool, as_json: bool) -> None:
         raise Error("faults remain" if repair else f"faults were found; {advice}")
 
 
-def _of_cluster(store: Store, repair: bool) -> "list[Finding] | None":
+def _of_cluster(store: Store, repair: bool) -> list[Finding] | None:
     from grainmesh_router.admin import verifying
 
     if store.data and not is_cluster_folder(store.data):
@@ -54,7 +54,7 @@ def _of_cluster(store: Store, repair: bool) -> "list[Finding] | None":
     return findings
 
 
-def _of_one_store(store: Store) -> "Finding":
+def _of_one_store(store: Store) -> Finding:
     from grainmesh_api.addresses import parse_list
     from grainmesh_node.node import Node
     from grainmesh_router.admin import verifying

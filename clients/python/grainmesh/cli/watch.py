@@ -35,9 +35,9 @@ def watch(
     namespace: str,
     cursor: str | None,
     type_name: str | None,
-    primitive: "Primitive | None",
+    primitive: Primitive | None,
     where: str | None,
-    kinds: "tuple[ChangeKind, ...]",
+    kinds: tuple[ChangeKind, ...],
     limit: int | None,
     as_json: bool,
 ) -> None:

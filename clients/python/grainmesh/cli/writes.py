@@ -74,7 +74,7 @@ def supersede(
         finish_writing(store, db, successor, namespace, as_json)
 
 
-def print_written(db: "Client", address: str, namespace: str, as_json: bool) -> None:
+def print_written(db: Client, address: str, namespace: str, as_json: bool) -> None:
     """A new grain's address alone, so that a script can pass it on, or the grain as JSON."""
     if as_json:
         print_json(documents.of_grain(db.get(address, namespace=namespace)))
@@ -82,7 +82,7 @@ def print_written(db: "Client", address: str, namespace: str, as_json: bool) -> 
         say(address)
 
 
-def finish_writing(store: Store, db: "Client", address: str, namespace: str, as_json: bool) -> None:
+def finish_writing(store: Store, db: Client, address: str, namespace: str, as_json: bool) -> None:
     """The address comes first, since the grain is stored even if its vector then fails."""
     from grainmesh.cli.progress import wait_for_vectors
     from grainmesh_api.values import check_namespace

@@ -51,7 +51,7 @@ def _comparison(name: str, operand: Any) -> Test:
 def _number(value: Any) -> float | None:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -1,7 +1,5 @@
 """LangGraph's checkpoint saver."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple

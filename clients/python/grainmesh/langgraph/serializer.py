@@ -37,7 +37,7 @@ class _Serializer(JsonPlusSerializer):
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         try:
             packed = messages.pack(obj)
-        except (TypeError, ValueError):  # LangGraph knows what to say or do about it
+        except TypeError, ValueError:  # LangGraph knows what to say or do about it
             packed = None
         return ("msgpack", packed) if packed else super().dumps_typed(obj)
 

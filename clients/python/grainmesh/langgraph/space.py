@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -15,8 +15,6 @@ from grainmesh_api import limits
 from grainmesh_api.calls import Call, Transfer
 from grainmesh_api.errors import Denied, InvalidArgument
 from grainmesh_api.values import check_namespace
-
-T = TypeVar("T")
 
 FIELDS_BYTES = 4096  # room for a grain's header and its small fields
 
@@ -29,7 +27,7 @@ def term(*names: str) -> str:
     return blake2b(msgspec.msgpack.encode(names), digest_size=16).hexdigest()
 
 
-def batches(items: Iterable[T], weigh: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:
+def batches[T](items: Iterable[T], weigh: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:
     """As few as the limits of a call allow. `weigh` gives an item's grains and bytes."""
     batch: list[T] = []
     grains = size_bytes = 0
@@ -44,7 +42,7 @@ def batches(items: Iterable[T], weigh: Callable[[T], tuple[int, int]]) -> Iterat
         yield batch
 
 
-def langgraph(call: Call[T]) -> Steps[T]:
+def langgraph[T](call: Call[T]) -> Steps[T]:
     """Its name is that of the call's span."""
     result: T = yield call
     return result
@@ -65,12 +63,12 @@ class Space:
         self.name = check_namespace(namespace)
         self._threads = ThreadPoolExecutor(_THREADS, "grainmesh-langgraph")
 
-    def call(self, call: Call[T]) -> T:
+    def call[T](self, call: Call[T]) -> T:
         """For a call that is right by construction, and made at each step of a graph."""
         result: T = _send(self.db, call)
         return result
 
-    async def in_thread(self, call: Callable[..., T], *arguments: Any) -> T:
+    async def in_thread[T](self, call: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(self._threads.submit(copy_context().run, call, *arguments))
 
     def erase(self, hashes: Sequence[str]) -> None:

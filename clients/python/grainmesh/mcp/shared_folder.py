@@ -9,7 +9,6 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from grainmesh import telemetry
 from grainmesh.client import DEFAULT_TIMEOUT_S
@@ -21,8 +20,6 @@ from grainmesh_api.errors import Unavailable
 from grainmesh_node.access.gate import Gate
 from grainmesh_node.node import Node
 from grainmesh_node.rpc.service import NodeService
-
-R = TypeVar("R")
 
 _IN_USE, _CLOSED = "ERR_FOLDER_IN_USE", "ERR_CLOSED"
 _PAUSE_S = 0.05
@@ -85,7 +82,7 @@ class SharedFolder:
                 self._owner = _Owner(node)
             return self._owner
 
-    def call(self, call: Call[R], secret: str | None) -> R:
+    def call[R](self, call: Call[R], secret: str | None) -> R:
         if self._owner and secret is None:
             return self._owner.node.call(call)
         method, message, read = wire.encode(call)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from mcp.server import Server
@@ -23,10 +24,8 @@ def start(server: Server[Any]) -> Future[None]:
 
     def run() -> None:
         try:
-            try:
+            with suppress(BrokenPipeError):  # the client has gone
                 asyncio.run(serve())
-            except* BrokenPipeError:
-                pass  # the client has gone
         except BaseException as error:
             ended.set_exception(error)
         else:

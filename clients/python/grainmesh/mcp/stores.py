@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from grainmesh import telemetry
 from grainmesh.client import DEFAULT_TIMEOUT_S
@@ -11,7 +11,6 @@ from grainmesh.remote.blocking import Connection
 from grainmesh_api.calls import Call
 from grainmesh_api.dialing import Trust
 
-R = TypeVar("R")
 Send = Callable[[Call[Any]], Any]
 
 _MAX_CONNECTIONS = 128
@@ -21,7 +20,7 @@ class Store(Protocol):
     def open(self) -> None:
         """Does the slow part of a start, and raises what is wrong with the options."""
 
-    def call(self, call: Call[R], secret: str | None) -> R:
+    def call[R](self, call: Call[R], secret: str | None) -> R:
         """`secret` is what a caller over HTTP presented, even if empty, and None over stdio."""
 
     def close(self) -> None: ...
@@ -49,7 +48,7 @@ class Remote:
     def open(self) -> None:
         self._leases(self._own_token)
 
-    def call(self, call: Call[R], secret: str | None) -> R:
+    def call[R](self, call: Call[R], secret: str | None) -> R:
         lease = self._leases(self._own_token if secret is None else secret or None)
         return lease.connection.call(call)
 

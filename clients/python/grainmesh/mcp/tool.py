@@ -46,7 +46,7 @@ class _Argument(NamedTuple):
     schema: dict[str, Any]
     required: bool
 
-    def read(self, given: Any, others: Mapping[str, "_Argument"]) -> Any:
+    def read(self, given: Any, others: Mapping[str, _Argument]) -> Any:
         choices = self.schema.get("enum")
         if choices and given not in choices:
             homes = [name for name, one in others.items() if given in one.schema.get("enum", ())]

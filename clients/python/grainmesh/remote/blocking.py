@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from typing import TypeVar
 
 from grainmesh.remote import policy
 from grainmesh.remote.policy import Exchange, Peer
@@ -12,8 +11,6 @@ from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error
 from grainmesh_api.merging import Outcome
 from grainmesh_consensus.combiner import Combiner
-
-R = TypeVar("R")
 
 
 class Connection:
@@ -31,7 +28,7 @@ class Connection:
             for _ in range(2)
         ]
 
-    def call(self, call: Call[R]) -> R:
+    def call[R](self, call: Call[R]) -> R:
         exchange = Exchange(self._peer, call)
         while True:
             lane = exchange.lane

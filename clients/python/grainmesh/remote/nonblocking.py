@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 
@@ -17,8 +17,6 @@ from grainmesh_api.dialing import Dialer, Trust
 from grainmesh_api.errors import UNCONNECTED, Error, Unavailable
 from grainmesh_api.merging import Outcome
 from grainmesh_api.telemetry import propagation
-
-R = TypeVar("R")
 
 
 class _Lane:
@@ -54,7 +52,7 @@ class Connection:
         }
         return self._methods[address]
 
-    async def call(self, call: Call[R]) -> R:
+    async def call[R](self, call: Call[R]) -> R:
         self._loop = self._loop or asyncio.get_running_loop()
         if self._loop is not asyncio.get_running_loop():
             cause = "this client belongs to the event loop that first used it; connect in each loop"

@@ -160,7 +160,7 @@ class _Snapshot:
             try:
                 packed = base64.b64decode(row.get("vector_blob", ""), validate=True)
                 check_packed_vector(packed)
-            except (TypeError, ValueError, InvalidArgument):
+            except TypeError, ValueError, InvalidArgument:
                 record.report("Left out: vectors that are damaged or all zeros")
                 continue
             self._dimensions = self._dimensions or len(packed) // 4

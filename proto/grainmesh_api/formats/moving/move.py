@@ -28,7 +28,7 @@ class LeftOut(msgspec.Struct):
 class Record:
     """One record of a file. What is not taken for a field of ours goes along as it is."""
 
-    def __init__(self, data: Any, line: str, kind: str, id_key: str, move: "Move") -> None:
+    def __init__(self, data: Any, line: str, kind: str, id_key: str, move: Move) -> None:
         if type(data) is not dict:
             raise located(f"{line}: each {kind}", wrong_kind("a JSON object", data))
         self.rest = {key: value for key, value in data.items() if value is not None}

@@ -75,7 +75,7 @@ def plan(
 def move(
     store: Store,
     address: str,
-    status: "ActionStatus",
+    status: ActionStatus,
     words: tuple[str, ...],
     because: tuple[str, ...],
     namespace: str,
@@ -154,12 +154,12 @@ def unconfirmed(
         _show(islice(records, limit), namespace, as_json)
 
 
-def _document(record: "ActionRecord") -> dict[str, Any]:
+def _document(record: ActionRecord) -> dict[str, Any]:
     reasons = [documents.of_grain(grain) for grain in record.because]
     return {"grain": documents.of_grain(record.grain), "because": reasons}
 
 
-def _show(records: Iterable["ActionRecord"], namespace: str, as_json: bool) -> None:
+def _show(records: Iterable[ActionRecord], namespace: str, as_json: bool) -> None:
     from grainmesh.cli import tables
 
     if as_json:

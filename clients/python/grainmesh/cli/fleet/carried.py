@@ -19,7 +19,7 @@ class Carried:
     add: str | None
     supersede: str | None
     forget: str | None
-    set_status: "tuple[str, Verification] | None"
+    set_status: tuple[str, Verification] | None
     words: tuple[str, ...]
 
     def __post_init__(self) -> None:
@@ -28,7 +28,7 @@ class Carried:
         if bool(self.words) != bool(self.add or self.supersede):
             raise click.UsageError("--field is needed with --add or --supersede, and only then")
 
-    def write(self, db: "Client", namespace: str) -> "CarriedWrite | None":
+    def write(self, db: Client, namespace: str) -> CarriedWrite | None:
         from grainmesh import CarriedWrite
         from grainmesh.cli.arguments import changes_to, fields_of
 

@@ -68,7 +68,7 @@ def create(
 def move(
     store: Store,
     address: str,
-    state: "GoalState",
+    state: GoalState,
     words: tuple[str, ...],
     namespace: str,
     as_json: bool,

@@ -88,7 +88,7 @@ def renew(store: Store, address: str, lease: float | None, namespace: str, as_js
         _print_claim(db.tasks.renew(address, lease=lease, namespace=namespace), as_json)
 
 
-def _print_claim(taken: "Claim", as_json: bool) -> None:
+def _print_claim(taken: Claim, as_json: bool) -> None:
     if as_json:
         print_json(taken)
     else:
@@ -110,7 +110,7 @@ def _lease_text(until_ms: int) -> str:
 def move(
     store: Store,
     address: str,
-    status: "TaskMove",
+    status: TaskMove,
     words: tuple[str, ...],
     namespace: str,
     as_json: bool,

@@ -104,7 +104,7 @@ def drop_namespace(store: Store, name: str, yes: bool, as_json: bool) -> None:
     _show_remains(erasure)
 
 
-def _show_remains(report: "Erasure | SubjectReport") -> None:
+def _show_remains(report: Erasure | SubjectReport) -> None:
     if report.kept:
         _heading("Kept from erasure:")
     for kept in report.kept:
@@ -115,7 +115,7 @@ def _show_remains(report: "Erasure | SubjectReport") -> None:
     )
 
 
-def _show_addresses(title: str, addresses: list[str], report: "Erasure | SubjectReport") -> None:
+def _show_addresses(title: str, addresses: list[str], report: Erasure | SubjectReport) -> None:
     if addresses:
         _heading(title)
     for address in addresses:

@@ -63,7 +63,7 @@ def _span(pair: str) -> tuple[str, float]:
     return name, DURATION.convert(duration, None, None)
 
 
-def _show(db: "Client", namespace: str, as_json: bool) -> None:
+def _show(db: Client, namespace: str, as_json: bool) -> None:
     from grainmesh.cli import tables
 
     seconds = db.get_expiry(namespace=namespace)

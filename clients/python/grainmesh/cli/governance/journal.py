@@ -40,7 +40,7 @@ def read(store: Store, after: int, limit: int | None, namespace: str, as_json: b
         notice(f"The journal of {namespace!r} has no entry after {after}.")
 
 
-def _lines(entry: "JournalEntry") -> Iterator[str]:
+def _lines(entry: JournalEntry) -> Iterator[str]:
     # Names are quoted, so that none can pass for an erased one.
     actor = "(erased)" if entry.actor is None else repr(entry.actor) if entry.actor else "-"
     start = f"{entry.seq:>6}  {time_text(entry.time_ms):<24}  {actor:<16}"

@@ -22,7 +22,7 @@ STATUSES = click.Choice(["unverified", "verified", "contested", "retracted"])
 def set_status(
     store: Store,
     address: str,
-    status: "Verification",
+    status: Verification,
     justification: str,
     namespace: str,
     as_json: bool,

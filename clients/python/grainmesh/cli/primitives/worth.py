@@ -31,7 +31,7 @@ def worth(store: Store, address: str, namespace: str, as_json: bool) -> None:
         _show_worth(db.worth(address, namespace=namespace), as_json)
 
 
-def _show_worth(found: "Worth", as_json: bool) -> None:
+def _show_worth(found: Worth, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
@@ -97,7 +97,7 @@ def _half_life(pair: str) -> tuple[str, float | None]:
     return name, None if duration == "never" else DURATION.convert(duration, None, None)
 
 
-def _show_decay(db: "Client", namespace: str, as_json: bool) -> None:
+def _show_decay(db: Client, namespace: str, as_json: bool) -> None:
     found = db.get_decay(namespace=namespace)
     if as_json:
         print_json(found)
