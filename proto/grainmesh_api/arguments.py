@@ -119,8 +119,8 @@ def check_addresses(given: object, field: str) -> list[str]:
 
 
 def joined(given: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A caller's other fields, with those that the call itself sets."""
-    own = {name: value for name, value in own.items() if value not in (None, "", [])}
+    """A caller's other fields, with those that the call itself sets. None and [] set nothing."""
+    own = {name: value for name, value in own.items() if value not in (None, [])}
     if twice := own.keys() & given.keys():
         raise InvalidArgument("is set by the call itself", field=min(twice))
     return {**given, **own}

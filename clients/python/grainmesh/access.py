@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from typing import Any
 
-from grainmesh.fleet import Span, seconds_of
+from grainmesh.arguments import Span, seconds_of
 from grainmesh.operations import Steps
 from grainmesh_api import access
 from grainmesh_api.access import NamespaceQuota, NewToken, Quota, Token, Verb

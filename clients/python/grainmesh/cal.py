@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from grainmesh import operations
-from grainmesh.fleet import read_of
+from grainmesh.arguments import read_of
 from grainmesh.operations import Steps
 from grainmesh_api import cal
 from grainmesh_api.calls import Consistency, Hit

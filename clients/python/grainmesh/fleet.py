@@ -3,13 +3,12 @@
 import math
 import time
 from collections.abc import Collection, Mapping
-from datetime import timedelta
 from typing import Any
 
-from grainmesh.operations import Steps, When, is_local
+from grainmesh.arguments import Fields, Named, Span, call_of, map_of, seconds_of
+from grainmesh.operations import Steps, When
 from grainmesh_api import fleet
-from grainmesh_api.arguments import checked
-from grainmesh_api.calls import Call, Consistency, Page
+from grainmesh_api.calls import Call, Page
 from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_api.fleet import (
     ActionRecord,
@@ -22,38 +21,9 @@ from grainmesh_api.fleet import (
     TaskMove,
 )
 from grainmesh_api.grain import Grain
-from grainmesh_api.values import DEFAULT_NAMESPACE, check_namespace, wrong_kind
-
-Named = str | Grain  # an address, or the grain itself
-Span = float | timedelta  # seconds
-Fields = Mapping[str, Any] | None
+from grainmesh_api.values import DEFAULT_NAMESPACE
 
 _WAIT_MS = 2000
-
-
-def call_of(kind: Any, namespace: str, *arguments: Any, **known_as: str) -> Any:
-    """`known_as` has the caller's name for each field of the call that it spells otherwise."""
-    try:
-        return checked(kind(check_namespace(namespace), *arguments))
-    except InvalidArgument as error:
-        error.field = known_as.get(error.field.partition("[")[0], error.field)
-        raise
-
-
-def read_of(kind: Any, consistency: Consistency, namespace: str, *arguments: Any) -> Any:
-    call = call_of(kind, namespace, *arguments)
-    call.local = is_local(consistency)
-    return call
-
-
-def seconds_of(span: Span, field: str) -> float:
-    if isinstance(span, timedelta):
-        return span.total_seconds()
-    if isinstance(span, bool) or not isinstance(span, int | float):
-        raise wrong_kind("seconds or a timedelta", span).within(field)
-    if not 0 <= span < 1e12:
-        raise InvalidArgument(f"must be a number of seconds, not {span}", field=field)
-    return span
 
 
 def _ms(span: Span | None, field: str) -> int | None:
@@ -70,10 +40,6 @@ def _address(named: Named | Claim | Ballot | None) -> Any:
     return (
         named.hash if isinstance(named, Claim) else named.id if isinstance(named, Ballot) else named
     )
-
-
-def _given(fields: Fields) -> Any:
-    return {} if fields is None else fields
 
 
 def open_ballot(
@@ -150,7 +116,7 @@ def plan_action(
 ) -> Steps[str]:
     """Records a planned action with the grains that led to it, and returns its address."""
     hash: str = yield call_of(
-        fleet.PlanAction, namespace, tool_name, resource, because, _given(fields)
+        fleet.PlanAction, namespace, tool_name, resource, because, map_of(fields)
     )
     return hash
 
@@ -167,7 +133,7 @@ def move_action(
 
     Raises `Denied` for an illegal move, and `Conflict` if another writer moved it first.
     """
-    terms = (status, because, _given(fields))
+    terms = (status, because, map_of(fields))
     hash: str = yield call_of(fleet.MoveAction, namespace, action, *terms, hash="action")
     return hash
 
@@ -241,7 +207,7 @@ def create_goal(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Adds a goal, which starts suspended if it depends on one that is not satisfied."""
-    hash: str = yield call_of(fleet.CreateGoal, namespace, description, depends_on, _given(fields))
+    hash: str = yield call_of(fleet.CreateGoal, namespace, description, depends_on, map_of(fields))
     return hash
 
 
@@ -255,7 +221,7 @@ def move_goal(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Changes a goal's state, and returns the new version's address."""
-    terms = (state, reason, evidence, _given(fields))
+    terms = (state, reason, evidence, map_of(fields))
     hash: str = yield call_of(fleet.MoveGoal, namespace, goal, *terms, hash="goal")
     return hash
 
@@ -276,7 +242,7 @@ def create_task(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Adds a task to the pool. Lower priorities are claimed first, and the default is 3."""
-    terms = (queue, priority, depends_on, _given(fields))
+    terms = (queue, priority, depends_on, map_of(fields))
     hash: str = yield call_of(fleet.CreateTask, namespace, description, *terms)
     return hash
 
@@ -327,7 +293,7 @@ def move_task(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Completes, blocks, delegates or cancels a task, or gives it back as "pending"."""
-    terms = (status, agent, delegate_to, reason, _given(fields))
+    terms = (status, agent, delegate_to, reason, map_of(fields))
     hash: str = yield call_of(fleet.MoveTask, namespace, _address(task), *terms)
     return hash
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from grainmesh import operations
-from grainmesh.fleet import Fields, Named, Span, call_of, seconds_of
+from grainmesh.arguments import Fields, Named, Span, call_of, map_of, seconds_of
 from grainmesh.operations import Steps, When, every_page
 from grainmesh_api import governance
 from grainmesh_api.calls import Call, Page
@@ -97,20 +97,21 @@ def grant_consent(
     """Adds a Consent grain. Grains rest on it by having its address as `processing_basis`."""
     if purposes is not None and not purposes:
         raise InvalidArgument("is empty; leave it out to allow every purpose", field="purposes")
-    if not isinstance(fields, Mapping | None):
-        raise wrong_kind("a map of fields", fields).within("fields")
+    fields = map_of(fields)
     given = {"purposes": _texts(purposes), "valid_from": valid_from, "valid_to": valid_to}
     own = {"subject_did": subject, "grantee_did": grantee, "scope": _texts(scope)}
     own |= {name: value for name, value in given.items() if value is not None}
-    if twice := own.keys() & (fields or {}).keys():
+    if twice := own.keys() & fields.keys():
         raise InvalidArgument("is set by the call itself", field=min(twice))
-    return (yield from operations.add("consent", {**(fields or {}), **own}, namespace=namespace))
+    return (yield from operations.add("consent", {**fields, **own}, namespace=namespace))
 
 
 def _texts(given: Any) -> Any:
     if isinstance(given, Set):
         return sorted(given, key=str)
-    return [given] if isinstance(given, str) else given
+    if isinstance(given, str):
+        return [given] if given else []
+    return given
 
 
 def withdraw_consent(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from grainmesh.fleet import Named, read_of
+from grainmesh.arguments import Named, read_of
 from grainmesh.operations import Steps, When, get_many
 from grainmesh_api import graph
 from grainmesh_api.calls import Call, Consistency, Page

@@ -7,7 +7,7 @@ from math import ceil
 from typing import Any
 
 from grainmesh import operations
-from grainmesh.fleet import Fields, Named, Span, call_of, seconds_of
+from grainmesh.arguments import Fields, Named, Span, call_of, map_of, seconds_of
 from grainmesh.operations import Steps, When
 from grainmesh_api import primitive_calls
 from grainmesh_api.arguments import check_addresses, joined
@@ -17,7 +17,7 @@ from grainmesh_api.grain import Grain
 from grainmesh_api.primitive_calls import CachedReasoning, Decay, Worth
 from grainmesh_api.primitives import HOMES, NATURAL, Primitive
 from grainmesh_api.schema import TYPES
-from grainmesh_api.values import DEFAULT_NAMESPACE, Vector, wrong_kind
+from grainmesh_api.values import DEFAULT_NAMESPACE, Vector
 
 Object = str | Mapping[str, Any]
 
@@ -49,13 +49,12 @@ def _add(
     **known_as: str,
 ) -> Steps[str]:
     kind = TYPES[HOMES[primitive]]
-    if not isinstance(fields, Mapping | None):
-        raise wrong_kind("a map of fields", fields).within("fields")
-    if "primitive" in (fields or ()):
+    fields = map_of(fields)
+    if "primitive" in fields:
         raise InvalidArgument("is set by the call itself", field="primitive")
     mark = None if NATURAL.get(kind.code) == primitive else primitive
     listed = {n: [*value] if isinstance(value, tuple | set) else value for n, value in own.items()}
-    given = joined(fields or {}, listed | {"primitive": mark})
+    given = joined(fields, listed | {"primitive": mark})
     with _known_as(known_as):
         return (yield from operations.add(kind.name, given, vector=vector, namespace=namespace))
 
@@ -132,7 +131,8 @@ def strategy(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Stores a pattern of behaviour: when this happens, do that."""
-    own = {"trigger": when, "steps": [do] if do and isinstance(do, str) else do}
+    _require(do=do)
+    own = {"trigger": when, "steps": [do] if isinstance(do, str) else do}
     return _add("strategy", own, fields, vector, namespace, trigger="when", steps="do", nodes="do")
 
 
@@ -212,7 +212,7 @@ def hyperedge(
     namespace: str = DEFAULT_NAMESPACE,
 ) -> Steps[str]:
     """Joins 3 to 100 grains, in order. A hit on one has the others in its `hints`."""
-    given = {} if fields is None else fields
+    given = map_of(fields)
     hash: str = yield call_of(primitive_calls.AddHyperedge, namespace, label, members, given)
     return hash
 
@@ -232,7 +232,7 @@ def promote(
 
     It raises as `supersede` does. The fact stays in the history, and its worth carries over.
     """
-    terms = (fact, primitive, {} if fields is None else fields)
+    terms = (fact, primitive, map_of(fields))
     hash: str = yield call_of(primitive_calls.Promote, namespace, *terms, hash="fact")
     return hash
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from grainmesh.fleet import call_of
+from grainmesh.arguments import call_of
 from grainmesh.operations import Steps
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.primitive_calls import KeyedState, PutStates

@@ -35,6 +35,6 @@ def move(txn: Transaction, call: fleet.MoveGoal) -> str:
     old = require(txn, call.hash)
     changes.check_current(old)
     lifecycles.check_move(lifecycles.GOALS, fields.text(old.payload, "goal_state"), call.state)
-    own = {"goal_state": call.state, "state_reason": call.reason}
+    own = {"goal_state": call.state, "state_reason": call.reason or None}
     changed = joined(call.fields, own | {"satisfaction_evidence": call.evidence})
     return changes.supersede(txn, old, {"state_reason": None} | changed).hex()

@@ -113,7 +113,7 @@ def move(txn: Transaction, call: fleet.MoveTask) -> str:
         _held_lease(txn, named, task)
     lifecycles.check_move(lifecycles.TASKS, status, call.status)
     changed: dict[str, Any] = {"state_reason": None}
-    own = {"task_status": call.status, "state_reason": call.reason}
+    own = {"task_status": call.status, "state_reason": call.reason or None}
     if call.delegate_to:
         to = call.delegate_to
         own |= {"assigned_agent": to, "delegate_to": to, "delegate_from": txn.actor}
