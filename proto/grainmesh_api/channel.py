@@ -84,6 +84,11 @@ class Channel:
     def ask(self, method: str, request: Message, timeout_s: float) -> Any:
         return reply_of(method, self.invoke(method, request.SerializeToString(), timeout_s))
 
+    def get_status(self, timeout_s: float, sizes: bool = False) -> cluster_pb2.GetStatusResponse:
+        request = cluster_pb2.GetStatusRequest(sizes=sizes)
+        answer: cluster_pb2.GetStatusResponse = self.ask("GetStatus", request, timeout_s)
+        return answer
+
     def stream(self, method: str, request: Message) -> Iterator[Any]:
         call: Any = self._channel.unary_stream(PATHS[method])
         replies = call(request.SerializeToString(), metadata=self._headers())

@@ -119,7 +119,7 @@ class Cluster:
     def _probe(self, link: Link) -> str:
         """Why the node cannot serve, or nothing."""
         try:
-            status = link.channel.ask("GetStatus", pb.GetStatusRequest(), _PROBE_TIMEOUT_S)
+            status = link.channel.get_status(_PROBE_TIMEOUT_S)
         except Error as error:
             link.healthy, link.status = False, None
             if error.reason == "ERR_TLS":

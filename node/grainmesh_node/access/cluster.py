@@ -61,7 +61,7 @@ class SharedCatalog:
         for link in client.links:
             with suppress(Error), deadlines.within(_REPLICA_PATIENCE_S):
                 while left_s := deadlines.remaining_s():
-                    status = link.channel.ask("GetStatus", pb.GetStatusRequest(), left_s)
+                    status = link.channel.get_status(left_s)
                     if not 0 < status.catalog_version < catalog.version:
                         break
                     time.sleep(0.005)

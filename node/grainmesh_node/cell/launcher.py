@@ -7,7 +7,6 @@ from typing import NoReturn
 
 from grainmesh_api.channel import Channel
 from grainmesh_api.errors import Unavailable
-from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_consensus.etcd import member
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.storage.folder import check_format
@@ -42,7 +41,7 @@ def _doubt(config: ReplicaConfig) -> str:
     for name, address in config.replicas.items() if config.only_if_new else ():
         try:
             with closing(Channel(str(address), trust=config.trust)) as node:
-                status = node.ask("GetStatus", pb.GetStatusRequest(), _ASK_TIMEOUT_S)
+                status = node.get_status(_ASK_TIMEOUT_S)
         except Unavailable:
             return f"the node of {name} does not answer, so the cell may not be new"
         if not status.blank:

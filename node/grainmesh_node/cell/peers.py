@@ -65,10 +65,7 @@ class Peers:
 
     def _ask(self, address: str) -> tuple[pb.GetStatusResponse, int] | None:
         try:
-            channel = self._cells.link(address).channel
-            answer: pb.GetStatusResponse = channel.ask(
-                "GetStatus", pb.GetStatusRequest(), _POLL_TIMEOUT_S
-            )
+            answer = self._cells.link(address).channel.get_status(_POLL_TIMEOUT_S)
         except Error:
             return None
         ours = (answer.cluster, answer.cell) == (self._config.cluster, self._config.cell)

@@ -59,11 +59,9 @@ def ask_replicas(cells: Cells, sizes: bool) -> dict[int, dict[str, pb.GetStatusR
 
     def ask(address: str) -> pb.GetStatusResponse:
         try:
-            request = pb.GetStatusRequest(sizes=sizes)
-            answer: pb.GetStatusResponse = cells.link(address).channel.ask("GetStatus", request, 30)
+            return cells.link(address).channel.get_status(30, sizes)
         except Error:
             return pb.GetStatusResponse(state=DOWN)
-        return answer
 
     with ThreadPoolExecutor(16) as pool:
         asked = {

@@ -16,6 +16,7 @@ from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import commands
 
 _VERIFY_TIMEOUT_S = 24 * 3600.0
+_ASK_TIMEOUT_S = 30.0
 _RESTORE_STALL_S = 60.0
 
 
@@ -97,14 +98,10 @@ def repair_cell(
 
 
 def _restore(channel: Channel, source: str) -> None:
-    def status() -> pb.GetStatusResponse:
-        answer: pb.GetStatusResponse = channel.ask("GetStatus", pb.GetStatusRequest(), 30)
-        return answer
-
-    before = status().restores
-    channel.ask("Restore", pb.RestoreRequest(source=source), 30)
+    before = channel.get_status(_ASK_TIMEOUT_S).restores
+    channel.ask("Restore", pb.RestoreRequest(source=source), _ASK_TIMEOUT_S)
     fine_at = time.monotonic()
-    while (now := status()).restores == before or now.state != SERVING:
+    while (now := channel.get_status(_ASK_TIMEOUT_S)).restores == before or now.state != SERVING:
         if not now.problem:
             fine_at = time.monotonic()
         elif time.monotonic() - fine_at > _RESTORE_STALL_S:
