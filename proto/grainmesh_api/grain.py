@@ -68,9 +68,14 @@ class Grain(msgspec.Struct, eq=False, gc=False):
         return fields
 
     def _decode_fields(self) -> dict[str, Any]:
-        forms, fields = self.forms, expand(type_of(self.blob[2]), payload_of(self.blob))
+        forms, blob = self.forms, self.blob
+        payload = forms.payload or payload_of(blob)
+        is_flat = _NESTING.isdisjoint(map(type, payload.values()))
+        if payload is forms.payload and not is_flat:
+            payload = payload_of(blob)  # the caller may change a list or a map
+        fields = expand(type_of(blob[2]), payload)
         # Most grains are read once, so a copy is kept only from the second time on.
-        if forms.wanted_again and _NESTING.isdisjoint(map(type, fields.values())):
+        if is_flat and forms.wanted_again:
             forms.flat_fields = fields.copy()
         forms.wanted_again = True
         return fields

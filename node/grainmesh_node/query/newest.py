@@ -39,8 +39,8 @@ def _find(database: Database, namespace: str, key: bytes, plan: Plan, k: int) ->
     # A consent can run out without any write.
     if plan.kept and not state.has_bases and size_bytes <= _MAX_KEPT_BYTES:
         cached = database.cache.entries.get(key)
-        answers: dict[tuple[Plan, int], _Answer] = cached[1] if cached else {}
-        if database.cache.keep(snapshot.edition, key, answers, size_bytes):
+        _, answers, kept_bytes = cached or (0, {}, 0)
+        if database.cache.keep(snapshot.edition, key, answers, kept_bytes + size_bytes):
             answers[plan, k] = answer
             for grain in grains:
                 grain.forms.wanted_again = True

@@ -1,7 +1,7 @@
 """A selection compiled into an exact test of a grain, and the indexes that say where to look."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -173,7 +173,12 @@ class Plan:
         self, reader: NamespaceReader, wanted: int, after: bytes = b"", keep: bool = False
     ) -> Iterator[tuple[bytes, Grain]]:
         """The matching grains with their positions, newest first. `wanted` is only a hint."""
-        for position in self.positions(reader, wanted, after):
+        return self.admitted(reader, self.positions(reader, wanted, after), keep)
+
+    def admitted(
+        self, reader: NamespaceReader, positions: Iterable[bytes], keep: bool
+    ) -> Iterator[tuple[bytes, Grain]]:
+        for position in positions:
             grain = reader.grain_at(indexes.seq_at(position), keep)
             if grain and self.admits(reader, grain):
                 yield position, grain

@@ -46,8 +46,9 @@ class _Table:
         codes = () if state.has_worth else self.aged_before_s
         self.unweighed = {code for code in codes if not self.aged_before_s[code]}
         self.factors: dict[int, Factors] = {}  # by seq
-        # By address, the seq of each grain that a use may refresh, and when its step began.
-        self.stale: dict[str, tuple[int, int]] = {}
+        # By address, the seq of each grain that a use may refresh, and when its step began,
+        # and the edition at which it was last seen unused.
+        self.stale: dict[str, tuple[int, int, int]] = {}
 
 
 class Weights:
@@ -72,7 +73,8 @@ class Weights:
         if found is None:
             found = table.factors[seq] = self._work_out(seq, grain)
             snapshot = self._reader.snapshot
-            snapshot.cache.keep(snapshot.edition, self._key, table, _ENTRY_BYTES)
+            size_bytes = _TABLE_BYTES + _ENTRY_BYTES * len(table.factors)
+            snapshot.cache.keep(snapshot.edition, self._key, table, size_bytes)
         return found
 
     def _work_out(self, seq: int, grain: Grain) -> Factors:
@@ -83,7 +85,7 @@ class Weights:
         if primitive and since_ms < (began_ms := table.began_ms.get(primitive, 0)):
             # A use counts from the next step on, or a recall would change its own answer.
             if is_stale := earned.used_ms < began_ms:
-                table.stale[grain.hash] = seq, began_ms
+                table.stale[grain.hash] = seq, began_ms, self._reader.snapshot.edition
             since_ms = max(since_ms, earned.used_ms if is_stale else earned.ranked_ms)
             half_life_s = table.half_lives_s[primitive]
             active = usage.activation(primitive, half_life_s, counts, since_ms, began_ms)
@@ -95,14 +97,16 @@ class Weights:
 
     def mark_stale(self, hits: Iterable[Hit]) -> None:
         """Marks those that have not been used in this step of time."""
-        stale = self._table.stale
+        stale, edition = self._table.stale, self._reader.snapshot.edition
         for hit in hits if stale else ():
-            if entry := stale.get(hit.grain.hash):
-                seq, began_ms = entry
-                if self._state.has_usage and usage.of(self._reader, seq).used_ms >= began_ms:
-                    stale.pop(hit.grain.hash, None)
-                else:
-                    hit.stale_seq = seq
+            if entry := stale.get(address := hit.grain.hash):
+                seq, began_ms, seen_at = entry
+                if seen_at != edition and self._state.has_usage:
+                    if usage.of(self._reader, seq).used_ms >= began_ms:
+                        stale.pop(address, None)
+                        continue
+                    stale[address] = seq, began_ms, edition
+                hit.stale_seq = seq
 
 
 def weigher(reader: NamespaceReader, state: NamespaceState, plan: Plan) -> Weights | None:
@@ -110,7 +114,7 @@ def weigher(reader: NamespaceReader, state: NamespaceState, plan: Plan) -> Weigh
     if state.decay_strength == 0 or not plan.moment.is_present:
         return None
     snapshot, key = reader.snapshot, usage.key_of_all(reader)
-    now_ms, (edition, table) = snapshot.now_ms(), snapshot.cache.entries.get(key, (0, None))
+    now_ms, (edition, table, _) = snapshot.now_ms(), snapshot.cache.entries.get(key, (0, None, 0))
     is_of_now = table and edition <= snapshot.edition and table.from_ms <= now_ms < table.until_ms
     if not (is_of_now and table.settings == _settings(state)):
         table = _Table(state, now_ms)

@@ -1,12 +1,13 @@
 """Decoded values, each kept until the RocksDB key that it was made from is written again."""
 
 import threading
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
 from grainmesh_api.limits import MIB
 
-_MAX_BYTES = 64 * MIB
+MAX_BYTES = 64 * MIB
 
 
 class Cache:
@@ -16,24 +17,34 @@ class Cache:
 
     def __init__(self) -> None:
         self.edition = 0
-        self.entries: dict[bytes, tuple[int, Any]] = {}  # edition, value
-        self._room_bytes = _MAX_BYTES
+        self.entries: OrderedDict[bytes, tuple[int, Any, int]] = OrderedDict()
+        """The edition, value and size in bytes, oldest first."""
+        self.room_bytes = MAX_BYTES
         self._lock = threading.Lock()
 
     def keep(self, edition: int, key: bytes, value: Any, size_bytes: int) -> bool:
+        """A value that has grown is kept again, with its whole size."""
         with self._lock:
             if edition != self.edition:
                 return False  # the key may have been written since
-            self._room_bytes -= size_bytes
+            entries = self.entries
+            if old := entries.get(key):
+                self.room_bytes += old[2]
+            entries[key] = edition, value, size_bytes
+            self.room_bytes -= size_bytes
             # Reading a value again takes microseconds, less than ranking values by use would.
-            if self._room_bytes < 0:
-                self.entries.clear()
-                self._room_bytes = _MAX_BYTES - size_bytes
-            self.entries[key] = edition, value
+            while self.room_bytes < 0:
+                self.room_bytes += entries.popitem(last=False)[1][2]
             return True
 
     def outdate(self, writes: Mapping[bytes, object]) -> None:
         with self._lock:
             self.edition += 1
             for key in self.entries.keys() & writes.keys():
-                del self.entries[key]
+                self.room_bytes += self.entries.pop(key)[2]
+
+    def clear(self) -> None:
+        with self._lock:
+            self.edition += 1
+            self.entries.clear()
+            self.room_bytes = MAX_BYTES

@@ -258,7 +258,7 @@ class Database:
 
     def fail(self, cause: BaseException) -> None:
         self._failure = self._failure or words_of(cause) or type(cause).__name__
-        self.cache.outdate(dict(self.cache.entries))
+        self.cache.clear()
         self.publish()
 
     def check(self) -> None:

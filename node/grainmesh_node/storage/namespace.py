@@ -160,6 +160,18 @@ class NamespaceReader(NamespaceKeys):
             return None
         return grain.__copy__()
 
+    def preload(self) -> Iterator[tuple[int, Grain]]:
+        """Every version, hidden or not. Current ones stay decoded if that displaces nothing."""
+        snapshot, cache = self.snapshot, self.snapshot.cache
+        for seq, record in self.records():
+            grain = self.grain(record)
+            size_bytes = decoded_bytes(grain)
+            fits = len(grain.blob) <= _MAX_CACHED_BLOB_BYTES and size_bytes <= cache.room_bytes
+            if fits and not grain.superseded_by:
+                key = self.prefix + keys.RECORD + seq.to_bytes(SEQ_BYTES)
+                cache.keep(snapshot.edition, key, grain, size_bytes)
+            yield seq, grain
+
     def grain_of(self, address: bytes, keep: bool = True) -> Grain | None:
         seq = self.seq_of(address)
         return self.grain_at(seq, keep) if seq > 0 else None

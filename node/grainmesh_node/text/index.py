@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from grainmesh_api.errors import Unavailable
+from grainmesh_api.grain import shared_payload
 from grainmesh_api.limits import MIB
 from grainmesh_api.telemetry import traces
 from grainmesh_api.telemetry.deferred import Deferred
@@ -21,7 +22,7 @@ from grainmesh_api.turns import in_turns
 from grainmesh_node.state.transaction import TextChange, Transaction
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database, Snapshot
-from grainmesh_node.storage.namespace import NamespaceReader, checked_address
+from grainmesh_node.storage.namespace import NamespaceReader
 from grainmesh_node.storage.room import is_no_space
 from grainmesh_node.tenants import tenant_of, tenants_of
 from grainmesh_node.text import analysis
@@ -31,7 +32,7 @@ from grainmesh_node.text.postings import MAX_DOCUMENTS, MAX_TERMS
 from grainmesh_node.text.resident import Resident
 from grainmesh_node.text.segments import Segments, Update
 from grainmesh_node.text.tails import Tails
-from grainmesh_node.text.updates import change_of, changes_since, update_of
+from grainmesh_node.text.updates import changes_since, update_of
 
 logger = logging.getLogger(__name__)
 
@@ -340,10 +341,11 @@ class TextIndex:
 
     def _read_namespace(self, namespace: str) -> Iterator[Update]:
         with self._database.read(namespace) as snapshot:
-            for found in in_turns(NamespaceReader(snapshot, namespace).records()):
-                # Left out, a damaged grain would go missing unnoticed. This ends the load instead.
-                checked_address(found[1])
-                yield update_of(namespace, change_of(*found, new=True))
+            # A damaged grain ends the load. Left out, it would go missing unnoticed.
+            for seq, grain in in_turns(NamespaceReader(snapshot, namespace).preload()):
+                change = TextChange(seq, grain.blob[2], shared_payload(grain), new=True)
+                change.current = grain.superseded_by is None
+                yield update_of(namespace, change)
 
     def _overlay(self, namespace: str, tenants: list[str]) -> Overlay:
         with self._lock:
