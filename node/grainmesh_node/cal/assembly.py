@@ -8,8 +8,8 @@ from grainmesh_api.calls import Hit
 from grainmesh_api.limits import MAX_REPLY_BYTES
 from grainmesh_node.cal.elements import Element, Elements
 from grainmesh_node.cal.formats import FORMATS, Frame
-from grainmesh_node.cal.pipelines import without_repeats
 from grainmesh_node.cal.program import Assembly
+from grainmesh_node.cal.rows import without_repeats
 from grainmesh_node.cal.syntax import LIMIT, Mistake
 from grainmesh_node.cal.tokens import CHARACTERS_A_TOKEN, count_tokens
 

@@ -7,8 +7,15 @@ from grainmesh_api import cal, limits
 from grainmesh_api.calls import Mode, Selection
 from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.schema import TYPES, GrainType
-from grainmesh_node.cal import fields, parser, stages
+from grainmesh_node.cal import fields, parser
 from grainmesh_node.cal.diagnosis import check_not_stream
+from grainmesh_node.cal.options import (
+    Options,
+    asks_to_explain,
+    options_of,
+    refuse_options,
+    style_of,
+)
 from grainmesh_node.cal.program import (
     Assembly,
     Batch,
@@ -135,8 +142,8 @@ class _Compiler:
 
     def _staged(self, pipeline: Pipeline, steps: list[Node], is_result: bool) -> Pipeline:
         _by_kind(steps)
-        options = stages.options_of(self._scope, steps)
-        stages.refuse_options(options, "grains", "any")
+        options = options_of(self._scope, steps)
+        refuse_options(options, "grains", "any")
         Stages(self._scope, pipeline, None).add_all(steps, options, is_result)
         return pipeline
 
@@ -169,7 +176,7 @@ class _Compiler:
         kind, primitive = fields.kind_or_primitive(name) if name else (None, None)
         clauses = [part for part in at.parts if part is not name]
         given, scope = _by_kind(clauses), self._scope
-        options = stages.options_of(scope, clauses)
+        options = options_of(scope, clauses)
         selection = Selection(
             kind.name if kind else None,
             include_superseded="superseded" in options,
@@ -255,13 +262,13 @@ class _Compiler:
     def _assembly(self, at: Node) -> Assembly:
         name, scope = at.find("NAME"), self._scope
         clauses = [part for part in at.parts if part is not name]
-        given, options = _by_kind(clauses), stages.options_of(scope, clauses)
-        stages.refuse_options(options, "any")
+        given, options = _by_kind(clauses), options_of(scope, clauses)
+        refuse_options(options, "any")
         if "from" not in given:
             advice = "Add FROM a: (RECALL …), b: (RECALL …)."
             raise Mistake(at, "CAL-E002", "ASSEMBLE has no sources", advice)
         sources = self._sources(given["from"], given.get("priority"))
-        style = stages.style_of(given.get("format"), options)
+        style = style_of(given.get("format"), options)
         assembly = Assembly(
             at, sources, _label(check_not_stream(name)) if name else "", style=style
         )
@@ -297,11 +304,8 @@ def _is_value(at: Node) -> bool:
     return at.kind.isupper() or at.kind in ("flag", "list")
 
 
-def _steer_search(find: Find, options: dict[str, Node], score: Node | None) -> None:
-    explain, mode = (
-        options.get("score_breakdown") or options.get("explanation"),
-        options.get("x_mode"),
-    )
+def _steer_search(find: Find, options: Options, score: Node | None) -> None:
+    explain, mode = asks_to_explain(options), options.get("x_mode")
     find.explain = bool(explain)
     if mode:
         find.mode = cast(Mode, one_of(mode, "mode", get_args(Mode)))

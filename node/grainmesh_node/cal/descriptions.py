@@ -4,7 +4,7 @@ from typing import Any
 
 from grainmesh_api import cal, limits
 from grainmesh_api.schema import COMMON, STATUS, TYPES, Field
-from grainmesh_node.cal import compiler, fields, parser, reading, searches, stages
+from grainmesh_node.cal import compiler, fields, options, parser, reading, searches, stages
 from grainmesh_node.cal.formats import FORMATS
 from grainmesh_node.query.conditions import ATTRIBUTES
 
@@ -55,11 +55,11 @@ def capabilities() -> dict[str, Any]:
         "keywords": parser.keywords()[:],
         "types": [*fields.TYPES_BY_PLURAL, *fields.PRIMITIVES_BY_PLURAL],
         "topics": [*compiler.TOPICS],
-        "options": [*stages.OPTIONS],
+        "options": [*options.OPTIONS],
         "formats": [*FORMATS],
         "unsupported": [
             *("ADD", "SUPERSEDE", "REVERT", "STREAM", "templates", "IN SCOPE", "the JSON form"),
-            *(f"WITH {option}" for option in stages.UNSUPPORTED_OPTIONS),
+            *(f"WITH {option}" for option in options.UNSUPPORTED_OPTIONS),
         ],
         "limits": {
             "query_bytes": limits.MAX_QUERY_BYTES,

@@ -6,14 +6,14 @@ import msgspec
 
 from grainmesh_api.calls import Selection
 from grainmesh_api.filters import Condition, Filter, Group
-from grainmesh_node.cal import assembly, pipelines
+from grainmesh_node.cal import assembly
+from grainmesh_node.cal.demand import by_time, demands, only_counts
 from grainmesh_node.cal.program import (
     Address,
     Assembly,
     Awaited,
     Batch,
     Combination,
-    Count,
     Dedup,
     Diff,
     Exists,
@@ -83,7 +83,7 @@ class Explainer:
         if isinstance(source, Find):
             plan = self._find(pipeline, source, wanted)
         elif isinstance(source, Combination):
-            drawn = pipelines.demands(stages, wanted)[0] if source.operator == "coalesce" else None
+            drawn = demands(stages, wanted)[0] if source.operator == "coalesce" else None
             plan = {source.operator: [self._part(operand, drawn) for operand in source.operands]}
         else:
             plan = {"call": "history", "hash": source.of.digits}
@@ -108,15 +108,15 @@ class Explainer:
     def _call(
         self, pipeline: Pipeline, find: Find, selection: Selection, text: str, wanted: int | None
     ) -> dict[str, Any]:
-        oldest, stages = (False, pipeline.stages) if text else pipelines.by_time(pipeline.stages)
-        k = pipelines.demands(stages, wanted)[0]
+        oldest, stages = (False, pipeline.stages) if text else by_time(pipeline.stages)
+        k = demands(stages, wanted)[0]
         arguments = msgspec.to_builtins(msgspec.structs.replace(selection, where=None))
         if selection.where:
             arguments["where"] = self._where(selection.where)
         call = "recall" if text or (k and not oldest) else "scan"
         if text:
             arguments |= {"query": text, "mode": find.mode or "hybrid"}
-        elif stages and isinstance(stages[0], Count) and find.contradicted is None:
+        elif only_counts(find, stages):
             call = "count"
         if k and call == "recall":
             arguments["k"] = k

@@ -13,11 +13,12 @@ from grainmesh_api.calls import Hit, Selection
 from grainmesh_api.schema import TYPES
 from grainmesh_node.cal import assembly, descriptions, parser
 from grainmesh_node.cal.compiler import compile_query
+from grainmesh_node.cal.demand import by_time, demands, is_one_recall
 from grainmesh_node.cal.elements import Elements
 from grainmesh_node.cal.explanations import Explainer
 from grainmesh_node.cal.fields import plural
 from grainmesh_node.cal.formats import FORMATS
-from grainmesh_node.cal.pipelines import Pipelines, by_time, demands, is_one_recall
+from grainmesh_node.cal.pipelines import Pipelines
 from grainmesh_node.cal.program import (
     Assembly,
     Batch,

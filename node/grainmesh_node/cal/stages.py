@@ -1,4 +1,4 @@
-"""Compiles the stages, the options and the format that follow a RECALL."""
+"""Compiles the stages that follow a RECALL, and checks that its options and format suit them."""
 
 from operator import itemgetter
 
@@ -6,7 +6,7 @@ from grainmesh_api import limits
 from grainmesh_api.schema import GrainType
 from grainmesh_node.cal import fields
 from grainmesh_node.cal.fields import Column
-from grainmesh_node.cal.formats import FORMATS
+from grainmesh_node.cal.options import Options, asks_to_explain, style_of
 from grainmesh_node.cal.program import (
     Count,
     Dedup,
@@ -15,7 +15,6 @@ from grainmesh_node.cal.program import (
     Projection,
     Slice,
     Sort,
-    Style,
     Tally,
 )
 from grainmesh_node.cal.scope import Scope
@@ -29,87 +28,9 @@ STAGES = (
     *("select", "order_by", "limit", "offset", "recent", "first", "count"),
     *("subjects", "objects", "hashes", "group_by", "project"),
 )
-OPTIONS = {
-    **dict.fromkeys(("superseded", "expired", "retracted"), "recall"),
-    **dict.fromkeys(("score_breakdown", "explanation", "x_mode"), "recall"),
-    "contradiction_detection": "grains",
-    **dict.fromkeys(("dedup", "consistency", "progressive_disclosure", "iso_timestamps"), "any"),
-}
-"""Each option of WITH, and what it can be given to."""
 
-UNSUPPORTED_OPTIONS = {
-    "provenance": "Hits are whole grains: read their derived_from and provenance_chain.",
-    "summarize": "The store runs no language model. Use progressive_disclosure(summary).",
-    "diversity": "Use dedup(field).",
-    "locale": "Text sorts by code point.",
-    "cache": "Leave it out: answers are kept for as long as they are right.",
-}
-_TAKE_A_WORD = ("x_mode", "dedup", "consistency", "progressive_disclosure")
-_PRESETS = {"structured": "sml", "readable": "markdown", "compact": "text", "data": "json"}
-_LEVELS = {"summary": "summary", "headlines": "standard", "standard": "standard", "full": "full"}
 _EXTRACTED = {"subjects": "subject", "objects": "object", "hashes": "hash"}
 _NEWEST_FIRST = Sort([(fields.column_named("time"), True)])
-
-
-def options_of(scope: Scope, clauses: list[Node]) -> dict[str, Node]:
-    """The options of every WITH, each as its argument, or as its own name if it has none."""
-    options: dict[str, Node] = {}
-    for option in (part for clause in clauses if clause.kind == "with" for part in clause.parts):
-        name, *arguments = option.parts
-        if name.word in UNSUPPORTED_OPTIONS or (name.word[:2] == "x_" and name.word != "x_mode"):
-            advice = UNSUPPORTED_OPTIONS.get(name.word, "The one extension is x_mode.")
-            raise Mistake(name, UNSUPPORTED, f"WITH {name.word[:40]} is not supported", advice)
-        one_of(name, "option", OPTIONS)
-        if name.word in options:
-            raise Mistake(name, "CAL-E060", f"{name.word} is given twice", "Keep one.")
-        options[name.word] = _argument(scope, name, arguments)
-    if level := options.get("consistency"):
-        _check_consistency(scope, level)
-    return options
-
-
-def _argument(scope: Scope, name: Node, arguments: list[Node]) -> Node:
-    takes = name.word in _TAKE_A_WORD
-    if not arguments and (not takes or name.word == "progressive_disclosure"):
-        return name
-    if takes and len(arguments) == 1:
-        given = arguments[0]
-        if given.kind != "option":
-            return given._replace(text=scope.text(given, name.word, 256))
-        if len(given.parts) == 1:
-            return given.parts[0]
-        if given.parts[0].word == "bounded":
-            cause = "bounded consistency is not supported"
-            raise Mistake(given, UNSUPPORTED, cause, "Leave it out, to read the latest state.")
-    cause = f"{name.word} takes {'one word' if takes else 'nothing'} in brackets"
-    raise Mistake(name, "CAL-E002", cause, f"Write {name.word}{'(…)' if takes else ''}.")
-
-
-def _check_consistency(scope: Scope, level: Node) -> None:
-    """The read barrier has been passed, or skipped, before the query is parsed."""
-    local = one_of(level, "consistency", ("linearizable", "eventual")) == "eventual"
-    if local != scope.call.local:
-        cause = "changing the consistency within a query is not supported"
-        advice = f'Set the consistency of the call to "{"local" if local else "linearizable"}".'
-        raise Mistake(level, UNSUPPORTED, cause, advice)
-
-
-def refuse_options(options: dict[str, Node], *allowed: str) -> None:
-    for name, at in options.items():
-        if OPTIONS[name] not in allowed:
-            cause = f"{name} is an option of a single RECALL"
-            raise Mistake(at, "CAL-E021", cause, "Move it into the RECALL that needs it.")
-
-
-def style_of(chosen: Node | None, options: dict[str, Node]) -> Style:
-    style = Style(iso_times="iso_timestamps" in options)
-    if chosen:
-        name = one_of(chosen.parts[0], "format", [*FORMATS, *_PRESETS])
-        style.format = _PRESETS.get(name, name)
-    if level := options.get("progressive_disclosure"):
-        fitting = level.word == "progressive_disclosure"
-        style.level = "fitting" if fitting else _LEVELS[one_of(level, "level", _LEVELS)]
-    return style
 
 
 class Stages:
@@ -119,7 +40,7 @@ class Stages:
         self._scope, self._pipeline, self._kind = scope, pipeline, kind
         self._columns: list[Column] = []  # of rows that are no longer grains
 
-    def add_all(self, clauses: list[Node], options: dict[str, Node], is_result: bool) -> None:
+    def add_all(self, clauses: list[Node], options: Options, is_result: bool) -> None:
         pipeline = self._pipeline
         stages = [clause for clause in clauses if clause.kind in STAGES]
         at_most(stages, MAX_STAGES, "stages")
@@ -138,7 +59,7 @@ class Stages:
             raise Mistake(styled, UNSUPPORTED, cause, "Move it to the end of the statement.")
         detection = options.get("contradiction_detection")
         shaping = [stage for stage in stages if stage.kind in ("select", "project")]
-        explain = options.get("score_breakdown") or options.get("explanation")
+        explain = asks_to_explain(options)
         if explain and pipeline.selected:
             cause = "only whole grains have explanations"
             raise Mistake(explain, "CAL-E021", cause, "Leave out SELECT.")

@@ -63,9 +63,9 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:39] + "…")
 
 
-def listed(choices: Iterable[str], joint: str = "or") -> str:
+def listed(choices: Iterable[str]) -> str:
     *most, last = choices
-    return f"{', '.join(most)} {joint} {last}" if most else last
+    return f"{', '.join(most)} or {last}" if most else last
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
