@@ -40,7 +40,7 @@ def from_json(value: Any, depth: int = 0) -> Any:
     ):
         return value
     if depth > 3 * limits.MAX_DEPTH:  # a filter and the value in it both nest
-        raise limits.exceeded("is nested deeper than the limit of 32 levels")
+        raise limits.too_deep()
     if kind is list:
         return [from_json(item, depth + 1) for item in value]
     return {key: from_json(item, depth + 1) for key, item in value.items()}

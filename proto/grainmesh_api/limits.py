@@ -40,6 +40,10 @@ def grain_too_large() -> InvalidArgument:
     return exceeded("the grain is larger than the limit of 1 MiB")
 
 
+def too_deep() -> InvalidArgument:
+    return exceeded("is nested deeper than the limit of 32 levels")
+
+
 def check_batch(grains: int, size_bytes: int) -> None:
     if grains > MAX_BATCH_GRAINS:
         raise exceeded("a batch holds at most 10,000 grains", "grains")

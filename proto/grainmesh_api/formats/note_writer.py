@@ -1,10 +1,9 @@
 """Gathers an export's notes on disk, since every superseded or forgotten grain has one."""
 
-import errno
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import msgspec
 from grainmesh_api import codec
 from grainmesh_api.calls import Transfer, Use
 from grainmesh_api.formats.notes import Note
+from grainmesh_api.formats.scratch import scratch_database
 from grainmesh_api.payload import Payload
 
 _CREATE = """CREATE TABLE notes (
@@ -88,9 +88,5 @@ def _note(row: tuple[Any, ...]) -> Note:
 
 @contextmanager
 def note_writer() -> Iterator[NoteWriter]:
-    try:
-        # A database without a name is a temporary file behind a cache of 2 MB.
-        with closing(sqlite3.connect("")) as table:
-            yield NoteWriter(table)
-    except sqlite3.OperationalError as error:
-        raise OSError(errno.EIO, f"cannot write to the temporary folder ({error})") from error
+    with scratch_database() as table:
+        yield NoteWriter(table)

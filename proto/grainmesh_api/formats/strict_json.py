@@ -36,5 +36,5 @@ def parse_json(text: str) -> Any:
 def past_a_limit(error: ValueError | RecursionError) -> InvalidArgument:
     """For Python's own limits, on nesting and on the digits of an integer."""
     if isinstance(error, RecursionError):
-        return limits.exceeded("is nested deeper than the limit of 32 levels")
+        return limits.too_deep()
     return InvalidArgument("has an integer that does not fit in 64 bits", reason="ERR_RANGE")

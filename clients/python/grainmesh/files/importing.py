@@ -15,6 +15,7 @@ from grainmesh.client import Client
 from grainmesh.files.batches import Batch, batched
 from grainmesh.files.catching_up import supersessions
 from grainmesh.files.progress import EVERY_ENTRIES, Progress
+from grainmesh_api import limits
 from grainmesh_api.calls import Import, Imported, Transfer
 from grainmesh_api.errors import Error, InvalidArgument
 from grainmesh_api.formats import format_of
@@ -157,22 +158,26 @@ def _checked(
                 yield entry.namespace, entry.transfer
         except InvalidArgument as error:
             raise located(path, error) from None
+        except RecursionError:  # JSON is parsed to a greater depth than it can be written again
+            raise located(path, limits.too_deep()) from None
+
+
+def _send(db: Client, namespace: str, transfers: list[Transfer]) -> Imported:
+    """Not `import_transfers`, which would check each blob a second time."""
+    return telemetry.call("import_file", db._backend.call, Import(namespace, transfers))
 
 
 def _write(db: Client, batch: Batch, report: ImportReport) -> None:
     placed = {batch.namespace: batch.transfers} if batch.namespace else _place(db, batch, report)
     for namespace, transfers in placed.items():
-        # Not `import_transfers`, which would check each blob a second time.
-        counts = telemetry.call("import_file", db._backend.call, Import(namespace, transfers))
+        counts = _send(db, namespace, transfers)
         for name, count in msgspec.structs.asdict(counts).items():
             setattr(report, name, getattr(report, name) + count)
 
 
 def _catch_up(db: Client, batch: Batch, report: ImportReport) -> None:
     for links in list(supersessions(db, batch)):
-        counts = telemetry.call(
-            "import_file", db._backend.call, Import(batch.namespace or "", links)
-        )
+        counts = _send(db, batch.namespace or "", links)
         report.added += counts.added
         report.conflicts += counts.conflicts
         report.protected += counts.protected

@@ -4,7 +4,7 @@ import base64
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from grainmesh_api import codec
@@ -13,6 +13,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.formats.entries import Entry, located
 from grainmesh_api.formats.moving.json_stream import JsonStream
 from grainmesh_api.formats.moving.move import Move, Record, entries_of
+from grainmesh_api.formats.scratch import scratch_database
 from grainmesh_api.formats.strict_json import parse_json
 from grainmesh_api.values import check_packed_vector
 
@@ -40,8 +41,8 @@ class _Thought(NamedTuple):
 
 
 def read(file: BinaryIO, move: Move) -> Iterator[Entry]:
-    # A thought's vector and actions come far behind it, so the rows are joined in an unnamed file.
-    with closing(sqlite3.connect("")) as rows:
+    # A thought's vector and actions come far behind it, so the rows are joined on disk.
+    with scratch_database() as rows:
         rows.executescript(_SCHEMA)
         snapshot = _Snapshot(rows, move)
         snapshot.load(JsonStream(file))
@@ -116,7 +117,7 @@ class _Snapshot:
             "user_id": owners["user"],
             "session_id": session_id if type(session_id) is str else None,
             "derived_from": self._sources(record, namespace),
-            "valid_from": record.time("valid_from"),
+            "valid_from": record.instant("valid_from"),
             "valid_to": _end(record, fields["system_valid_from"]),
         }
         if record.rest.get("pinned") or record.rest.get("visibility") == "private":
@@ -187,8 +188,8 @@ class _Snapshot:
                 "object": target.address,
                 "confidence": record.share("weight"),
                 "context": _take_map(record, "metadata_json"),
-                "valid_from": record.time("valid_from"),
-                "valid_to": record.time("valid_until"),
+                "valid_from": record.instant("valid_from"),
+                "valid_to": record.instant("valid_until"),
             }
             yield from entries_of(record, source.namespace, "belief", fields)
 
@@ -226,7 +227,7 @@ def _typed(record: Record) -> tuple[str, dict[str, Any]]:
 
 def _end(record: Record, changed_at: int) -> int | None:
     """The first time from which Engrava's searches would leave the thought out."""
-    read = {key: record.time(key) for key in ("valid_until", "expires_at", "archived_at")}
+    read = {key: record.instant(key) for key in ("valid_until", "expires_at", "archived_at")}
     ends = {key: ms for key, ms in read.items() if ms is not None}
     record.rest |= ends  # one field cannot tell which it was
     archived_at = ends.pop("archived_at", changed_at)

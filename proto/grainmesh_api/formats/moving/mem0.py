@@ -127,6 +127,6 @@ def _expiry(record: Record) -> int | None:
     try:
         last_day = date.fromisoformat(str(record.rest.get("expiration_date")))
     except ValueError:
-        return record.time("expiration_date")
+        return record.instant("expiration_date")
     del record.rest["expiration_date"]
     return epoch_ms(datetime.combine(last_day, time(), UTC)) + _DAY_MS

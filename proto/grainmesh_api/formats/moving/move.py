@@ -59,18 +59,25 @@ class Record:
             self.report(f"Not read, but kept as given: {key} that is not a number from 0 to 1")
         return None
 
-    def time(self, key: str) -> int | None:
+    def instant(self, key: str) -> int | None:
         """Never a guess: what has no zone, or may be seconds or milliseconds, stays as it is."""
         if key not in self.rest:
             return None
         try:
             ms = epoch_ms(str(self.rest[key]))
         except InvalidArgument:
-            ms = -1
-        if 0 <= ms <= codec.LATEST_MS:
-            del self.rest[key]
+            self.report(f"Not read, but kept as given: {key} that is not ISO 8601 with a time zone")
+            return None
+        del self.rest[key]
+        return ms
+
+    def time(self, key: str) -> int | None:
+        """Unlike validity, the time of a write or a use must lie within the store's own years."""
+        given, ms = self.rest.get(key), self.instant(key)
+        if ms is None or 0 <= ms <= codec.LATEST_MS:
             return ms
-        self.report(f"Not read, but kept as given: {key} that is not ISO 8601 with a time zone")
+        self.rest[key] = given
+        self.report(f"Not read, but kept as given: {key} that is not from 1970 to 2106")
         return None
 
     def times(self) -> dict[str, Any]:
