@@ -115,6 +115,15 @@ class _Commands(click.Group):
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.exceptions.NoSuchCommand as error:  # click suggests only loaded commands
+            names = self.list_commands(ctx)
+            raise click.exceptions.NoSuchCommand(error.command_name, possibilities=names) from None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -140,6 +149,9 @@ def main() -> None:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
+    except click.MissingParameter as error:
+        hint = f" See `{error.ctx.command_path} --help`." if error.ctx else ""
+        _fail(" ".join(error.format_message().split()).removesuffix(".") + "." + hint, 2)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
     except click.Abort:

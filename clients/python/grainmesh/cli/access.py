@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import grainmesh
-from grainmesh.cli.options import Command, Store, json_option, text_option, with_place
+from grainmesh.cli.options import Command, json_option, text_option
+from grainmesh.cli.store import Store, with_place
 from grainmesh.cli.text import notice, print_json, say
 from grainmesh.cli.times import DURATION, time_text
 
@@ -18,12 +19,15 @@ if TYPE_CHECKING:
     from grainmesh_api.access import Quota, Token
 
 _LIMITS = {
-    "calls_per_s": "Calls a second.",
-    "bytes_per_s": "Bytes of requests and replies a second.",
-    "grains": "Grains in a namespace.",
-    "stored_bytes": "Bytes of grains in a namespace.",
+    "calls_per_s": "The most calls a second",
+    "bytes_per_s": "The most bytes of requests and replies a second",
+    "grains": "The most grains in a namespace",
+    "stored_bytes": "The most bytes of grains in a namespace",
 }
-_TOKEN_LIMITS = _LIMITS | {"concurrent_calls": "Calls at once.", "watchers": "Watchers at once."}
+_TOKEN_LIMITS = _LIMITS | {
+    "concurrent_calls": "The most calls at once",
+    "watchers": "The most watchers at once",
+}
 
 _all_option = click.option("--all-namespaces", is_flag=True, help="Every namespace.")
 
@@ -38,8 +42,8 @@ def _with_quota(limits: dict[str, str]) -> Callable[[Command], Command]:
             command(store, quota=grainmesh.Quota(**chosen), **given)
 
         for name, text in reversed(limits.items()):
-            flag, help = "--" + name.replace("_", "-"), f"{text} 0 is no limit."
-            click.option(flag, metavar="N", type=click.IntRange(0, 2**62), help=help)(run)
+            flag, help = "--" + name.replace("_", "-"), f"{text}; 0 is no limit."
+            click.option(flag, metavar="N", type=click.IntRange(0), help=help)(run)
         return run
 
     return decorate
@@ -53,18 +57,28 @@ def token() -> None:
 @token.command()
 @click.argument("principal", metavar="DID")
 @text_option(
-    "--verbs", metavar="VERB,…", required=True, help="Of read, write, vote, erase, admin, import."
+    "--verbs",
+    metavar="VERB,…",
+    required=True,
+    help="Any of read, write, vote, erase, admin and import.",
 )
-@click.option("--namespace", "-n", "names", metavar="NAME", multiple=True, help="May be repeated.")
+@click.option(
+    "--namespace",
+    "-n",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    help="A namespace that it reaches. May be repeated.",
+)
 @click.option(
     "--prefix",
     "prefixes",
     metavar="TEXT",
     multiple=True,
-    help="Each namespace that starts with this. May be repeated.",
+    help="It reaches each namespace that starts with this. May be repeated.",
 )
 @_all_option
-@click.option("--ttl", type=DURATION, help="How long it lasts, such as 12h.  [default: 90d]")
+@click.option("--ttl", type=DURATION, help="How long it lasts, such as 12h. By default, 90d.")
 @click.option("--note", metavar="TEXT", default="", help="What it is for.")
 @text_option("--output", "-o", metavar="FILE", help="Write the secret to this new, private file.")
 @with_place
@@ -122,7 +136,10 @@ def list_(store: Store, as_json: bool) -> None:
 @with_place
 @json_option
 def revoke(store: Store, id: str, as_json: bool) -> None:
-    """End a token, in every cell."""
+    """End a token, in every cell.
+
+    ID is as `token list` shows it.
+    """
     with store.open() as db:
         db.tokens.revoke(id)
     print_json({"revoked": id}) if as_json else say(f"Revoked {id}.")

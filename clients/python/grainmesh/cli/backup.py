@@ -2,22 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from grainmesh.cli.cluster_access import cells_of, folder_of, is_cluster_folder
-from grainmesh.cli.options import (
-    Store,
-    json_option,
-    require_store,
-    text_option,
-    with_cluster,
-    with_place,
-)
+from grainmesh.cli.options import json_option, text_option
+from grainmesh.cli.store import Store, require_store, with_cluster, with_place
 from grainmesh.cli.text import counted, notice, print_json, say
+from grainmesh.cli.times import time_text
 from grainmesh_api.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -36,10 +30,9 @@ def _folder(_context: click.Context, _parameter: click.Parameter, value: str) ->
 
 def _described(summary: Summary) -> str:
     things = counted(summary.grains, "grain" if summary.kind == "backup" else "tombstone")
-    began = datetime.fromtimestamp(summary.began_ms / 1000, UTC)
     return (
         f"{things} in {counted(summary.namespaces, 'namespace')}, as of "
-        f"{began:%Y-%m-%d %H:%M:%S} UTC ({summary.size_bytes / 1e6:,.1f} MB)"
+        f"{time_text(summary.began_ms // 1000 * 1000)} ({summary.size_bytes / 1e6:,.1f} MB)"
     )
 
 
@@ -71,7 +64,7 @@ def _source_of(store: Store) -> Iterator[Source]:
 @click.option(
     "--tombstones-only",
     is_flag=True,
-    help="Only what was erased or revoked, without content, for `restore --tombstones`.",
+    help="Copy only what was erased or revoked, without content, for `restore --tombstones`.",
 )
 @json_option
 def backup(
@@ -102,7 +95,7 @@ def backup(
 def check_backup(source: Path, as_json: bool) -> None:
     """Check every byte of a backup, without restoring it.
 
-    Of a folder of dated backups, it checks the newest.
+    If SOURCE holds dated backups, the newest is checked.
     """
     from grainmesh.cli.progress import shown_progress
     from grainmesh_router.backup import checking, places
@@ -138,9 +131,10 @@ def restore(
     scratch: str | None,
     as_json: bool,
 ) -> None:
-    """Bring a backup up in a new folder, or in an empty cluster of any size.
+    """Restore a backup into a new folder or an empty cluster.
 
-    Of a folder of dated backups, it takes the newest. If it is interrupted, run it again.
+    The cluster may be of any size. If SOURCE holds dated backups, the newest is taken. If the
+    command is interrupted, run it again.
     """
     from grainmesh_router.backup import places
     from grainmesh_router.backup.archive import Archive

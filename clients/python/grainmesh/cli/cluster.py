@@ -20,27 +20,31 @@ from grainmesh.cli.daemons import (
 )
 from grainmesh.cli.monitoring import Monitoring, announce, with_monitoring
 from grainmesh.cli.options import (
-    Store,
+    Command,
     cluster_tls_option,
     embedder_option,
     folder_option,
     json_option,
     qdrant_option,
-    with_cluster,
 )
 from grainmesh.cli.replica import reindex_option, window_option
 from grainmesh.cli.settings import ServerCommand
+from grainmesh.cli.store import Store, with_cluster
 from grainmesh.cli.text import counted, notice, print_json, say
 
 if TYPE_CHECKING:
     from grainmesh_node.rpc.cells import Cells
 
-cell_option = click.option("--cell", type=click.IntRange(0), required=True, help="Its number.")
-replica_option = click.option("--replica", metavar="NAME", required=True, help="Such as r1.")
+cell_option = click.option(
+    "--cell", metavar="N", type=click.IntRange(0), required=True, help="The cell's number."
+)
+replica_option = click.option(
+    "--replica", metavar="NAME", required=True, help="The replica's name, such as r1."
+)
 
 
-def _replicas_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option("--replicas", type=click.IntRange(1, 7), help=help)
+def _replicas_option(help: str) -> Callable[[Command], Command]:
+    return click.option("--replicas", metavar="N", type=click.IntRange(1, 7), help=help)
 
 
 @click.group()
@@ -50,10 +54,15 @@ def cluster() -> None:
 
 @cluster.command(cls=ServerCommand)
 @folder_option
-@click.option("--cells", type=click.IntRange(1, 64), help="For a new cluster. [default: 2]")
-@_replicas_option("In each cell of a new cluster. [default: 3]")
+@click.option(
+    "--cells",
+    metavar="N",
+    type=click.IntRange(1, 64),
+    help="How many cells a new cluster has. By default, 2.",
+)
+@_replicas_option("How many replicas each cell of a new cluster has. By default, 3.")
 @host_option
-@port_option
+@port_option()
 @tls_option
 @cluster_tls_option
 @admin_token_option
@@ -108,7 +117,10 @@ def up(
 @with_cluster
 @json_option
 def status(store: Store, as_json: bool) -> None:
-    """Show each cell's leader, slots and size, and each replica's lag."""
+    """Show the state of each cell and replica.
+
+    That is each cell's leader, term, slots and grains, and each replica's lag and sizes.
+    """
     from grainmesh.cli import cluster_tables
     from grainmesh_router.admin.status import cluster_status
 
@@ -138,9 +150,12 @@ def _local(data: str) -> Iterator[tuple[Path, Cells, Callable[[str], None]]]:
 
 @cluster.command("add-cell")
 @folder_option
-@_replicas_option("By default, as many as cell 0 has.")
+@_replicas_option("How many replicas it has. By default, as many as cell 0.")
 def add_cell(data: str, replicas: int | None) -> None:
-    """Start a new, empty cell. `rebalance` then gives it slots."""
+    """Start a new, empty cell.
+
+    `rebalance` then gives it slots.
+    """
     from grainmesh_router.local import changes
 
     with _local(data) as (folder, cells, tell):
@@ -162,7 +177,9 @@ def _move_slots(cells: Cells, draining: dict[int, bool], wait: bool) -> None:
     say(f"Moved {counted(total, 'slot')}.")
 
 
-wait_option = click.option("--wait/--no-wait", default=True, help="Until the slots have moved.")
+wait_option = click.option(
+    "--wait/--no-wait", default=True, help="Wait until the slots have moved, which is the default."
+)
 
 
 @cluster.command()
@@ -187,11 +204,21 @@ def drain(store: Store, cell: int, undo: bool, wait: bool) -> None:
 
 @cluster.command()
 @with_cluster
-@click.option("--cells", "count", type=click.IntRange(1, 1024), required=True, help="How many.")
+@click.option(
+    "--cells",
+    "count",
+    metavar="N",
+    type=click.IntRange(1, 1024),
+    required=True,
+    help="How many cells.",
+)
 @click.option("--at-most", is_flag=True, help="Do not wait for cells that have not started.")
 @click.option("--remove", is_flag=True, help="Then wait for the others to stop, and take them out.")
 def resize(store: Store, count: int, at_most: bool, remove: bool) -> None:
-    """Wait for the first so many cells to start, and give them all the slots."""
+    """Give all the slots to the first N cells.
+
+    It waits for those cells to start.
+    """
     from grainmesh_router.admin import resizing
 
     tell = _news_teller()
@@ -207,7 +234,10 @@ def resize(store: Store, count: int, at_most: bool, remove: bool) -> None:
 @with_cluster
 @cell_option
 def remove_cell(store: Store, cell: int) -> None:
-    """Take a drained cell out. With --data, also stop it and delete its folders."""
+    """Take a drained cell out.
+
+    With --data, also stop it and delete its folders. Cell 0 stays, since it holds the catalog.
+    """
     from grainmesh_router.admin import replicas
     from grainmesh_router.local import changes
 
@@ -223,7 +253,10 @@ def remove_cell(store: Store, cell: int) -> None:
 @folder_option
 @cell_option
 def add_replica(data: str, cell: int) -> None:
-    """Start one more replica in a cell, and wait until it has caught up."""
+    """Start one more replica in a cell.
+
+    It returns once the replica has caught up and votes.
+    """
     from grainmesh_router.local import changes
 
     with _local(data) as (folder, cells, tell):
@@ -235,7 +268,10 @@ def add_replica(data: str, cell: int) -> None:
 @cell_option
 @replica_option
 def remove_replica(store: Store, cell: int, replica: str) -> None:
-    """Take a replica out of its cell. With --data, also stop it and delete its folder."""
+    """Take a replica out of its cell.
+
+    With --data, also stop it and delete its folder. It is refused if no majority would be left.
+    """
     from grainmesh_router.admin import replicas
     from grainmesh_router.local import changes
 
@@ -252,7 +288,10 @@ def remove_replica(store: Store, cell: int, replica: str) -> None:
 @cell_option
 @replica_option
 def replace_replica(data: str, cell: int, replica: str) -> None:
-    """Start a new replica, and then remove an old one, dead or alive."""
+    """Start a new replica, and then remove an old one.
+
+    The old one may be dead or alive.
+    """
     from grainmesh_router.local import changes
 
     with _local(data) as (folder, cells, tell):
@@ -263,7 +302,7 @@ def replace_replica(data: str, cell: int, replica: str) -> None:
 @cluster.command()
 @folder_option
 def start(data: str) -> None:
-    """Start again whichever processes of a running `cluster up` have stopped."""
+    """Restart the stopped processes of `cluster up`."""
     from grainmesh_router.local import changes
 
     with _local(data) as (folder, cells, tell):
@@ -275,7 +314,11 @@ def start(data: str) -> None:
 @folder_option
 @cell_option
 def recover(data: str, cell: int) -> None:
-    """Bring back a cell that has lost its quorum for good, from the best replica left."""
+    """Bring back a cell whose quorum is lost for good.
+
+    Stop `cluster up` first. The cell is founded anew from the best replica left, so acknowledged
+    writes can be lost.
+    """
     from grainmesh_router.local import changes
 
     say(changes.recover(folder_of(data), cell).summary())
@@ -286,7 +329,10 @@ def recover(data: str, cell: int) -> None:
 @with_cluster
 @json_option
 def adopt(store: Store, folder: Path, as_json: bool) -> None:
-    """Copy an embedded store's FOLDER into the cluster, with journals, vectors and cursors."""
+    """Copy an embedded store into the cluster.
+
+    FOLDER is a closed data folder, or a stopped replica's. Journals, vectors and cursors come too.
+    """
     from grainmesh.cli.progress import shown_progress
     from grainmesh_router.admin import adoption
 
@@ -303,7 +349,7 @@ def adopt(store: Store, folder: Path, as_json: bool) -> None:
 @cluster.command("abandon-adoption")
 @with_cluster
 def abandon_adoption(store: Store) -> None:
-    """Drop the namespaces that an `adopt` which cannot finish has left half copied."""
+    """Drop what an unfinished `adopt` has half copied."""
     from grainmesh_router.admin import adoption
 
     with cells_of(store) as cells:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from grainmesh.cli.daemons import admin_token_in
-from grainmesh.cli.options import Store
+from grainmesh.cli.store import Store
 from grainmesh_api.errors import Error
 
 if TYPE_CHECKING:

@@ -9,26 +9,38 @@ from pathlib import Path
 
 import click
 
-from grainmesh.cli.options import text_option
+from grainmesh.cli.options import Command, text_option
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 
 _SIGNAL_POLL_S = 0.2
 
 host_option = click.option(
     "--host",
+    metavar="HOST",
     default="127.0.0.1",
     show_default=True,
-    help="Any but a loopback address needs TLS and tokens; see `grainmesh init`.",
+    help="The address to listen on. Any but loopback needs TLS and tokens; see `grainmesh init`.",
 )
-port_option = click.option(
-    "--port", type=click.IntRange(0, 65535), default=7410, show_default=True, help="0 picks one."
-)
+
+
+def port_option(default: int = 7410) -> Callable[[Command], Command]:
+    return click.option(
+        "--port",
+        metavar="PORT",
+        type=click.IntRange(0, 65535),
+        default=default,
+        show_default=True,
+        help="The port to listen on; 0 picks a free one.",
+    )
+
+
 max_calls_option = click.option(
     "--max-calls",
+    metavar="N",
     type=click.IntRange(1, 10_000),
     default=256,
     show_default=True,
-    help="Calls in progress, past which more get RESOURCE_EXHAUSTED.",
+    help="The most calls in progress. More get RESOURCE_EXHAUSTED.",
 )
 purge_after_option = click.option(
     "--purge-after",
@@ -39,9 +51,11 @@ purge_after_option = click.option(
     show_default=True,
     help="How long after an erasure a purge begins by itself; inf for never.",
 )
-tls_option = text_option("--tls", metavar="DIR", help="The certificate that clients see.")
+tls_option = text_option(
+    "--tls", metavar="DIR", help="The folder of the certificate that clients see."
+)
 admin_token_option = text_option(
-    "--admin-token-file", metavar="FILE", help="Turn tokens on, with this as the first admin token."
+    "--admin-token-file", metavar="FILE", help="Turn tokens on, with the admin token in this file."
 )
 drain_delay_option = click.option(
     "--drain-delay",

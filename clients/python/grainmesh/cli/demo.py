@@ -58,7 +58,10 @@ _BY_MEANING = ("By meaning", {"query": "payment problem", "k": 1})
 @click.command()
 @embedder_option
 def demo(embedder: str | None) -> None:
-    """See it work, on a temporary server."""
+    """See it work, on a temporary server.
+
+    It stores a grain of each type, recalls some, and supersedes one.
+    """
     from grainmesh_router.standalone import serve
 
     with (

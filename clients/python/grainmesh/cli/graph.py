@@ -1,14 +1,14 @@
 """`grainmesh graph`: triples, walks, paths, links and conflicts."""
 
-from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from grainmesh.cli.moments import moment_options, time_options
-from grainmesh.cli.options import Command, Store, limit_option, reading, text_option
-from grainmesh.cli.text import notice, print_json
+from grainmesh.cli.options import Command, limit_option, text_option, where_option
+from grainmesh.cli.store import Store, reading
+from grainmesh.cli.text import notice, print_json, print_list
 from grainmesh_api import documents
 
 if TYPE_CHECKING:
@@ -23,21 +23,12 @@ _CUTS = {
 }
 
 
-def _json(_context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    from grainmesh.cli.arguments import json_argument
-
-    return json_argument(option.opts[0], text)
-
-
 def _or_all(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
     return given or None
 
 
 _subject_option = text_option("--subject", "-s", metavar="NAME", help="Only beliefs about this.")
 _relation_option = text_option("--relation", "-r", metavar="NAME", help="Only this relation.")
-_where_option = click.option(
-    "--where", metavar="JSON", callback=_json, help='A filter, such as {"confidence": {"gt": 0.5}}.'
-)
 _exact_option = click.option("--exact-names", is_flag=True, help="Do not follow aliases.")
 _direction_option = click.option(
     "--direction",
@@ -60,32 +51,16 @@ _through_option = click.option(
     type=click.Choice(["belief", "link", "member", "about"]),
     multiple=True,
     callback=_or_all,
-    help="Only this kind of edge. May be repeated. By default all but about.",
+    help="Only this kind of edge. May be repeated. By default, all but about.",
 )
 
 
 def _step_options(command: Command) -> Command:
-    options = (_exact_option, _where_option, _through_option, _relations_option, _direction_option)
+    options = (_exact_option, where_option, _through_option, _relations_option, _direction_option)
     command = moment_options(command)
     for option in options:
         command = option(command)
     return command
-
-
-def _report[T](
-    found: Iterable[T],
-    as_json: bool,
-    document: Callable[[T], Any],
-    show: Callable[[list[T]], None],
-    nothing: str,
-) -> None:
-    items = list(found)
-    if as_json:
-        print_json([document(item) for item in items])
-    elif items:
-        show(items)
-    else:
-        notice(nothing)
 
 
 def _show(found: Subgraph, as_json: bool, nothing: str) -> None:
@@ -111,7 +86,7 @@ def graph() -> None:
 @_subject_option
 @_relation_option
 @text_option("--object", "-o", metavar="NAME", help="Only beliefs with this object.")
-@_where_option
+@where_option
 @_exact_option
 @moment_options
 @limit_option
@@ -123,15 +98,17 @@ def triples(
 
     with store.open() as db:
         found = islice(db.graph.triples(**asked, **moment), limit)
-        _report(found, as_json, documents.of_grain, show_beliefs, "No belief matches.")
+        print_list(found, as_json, documents.of_grain, show_beliefs, "No belief matches.")
 
 
 @graph.command()
 @click.argument("start", nargs=-1, required=True)
 @reading
-@click.option("--depth", default=2, show_default=True, help="How many hops.")
-@click.option("--limit", default=1000, show_default=True, help="At most this many edges.")
-@click.option("--per-node", type=int, help="At most this many edges from one node.")
+@click.option("--depth", metavar="N", default=2, show_default=True, help="How many hops.")
+@click.option(
+    "--limit", metavar="N", default=1000, show_default=True, help="At most this many edges."
+)
+@click.option("--per-node", metavar="N", type=int, help="At most this many edges from one node.")
 @_step_options
 def walk(store: Store, moment: dict[str, Any], as_json: bool, **asked: Any) -> None:
     """Show what lies around START: names or addresses."""
@@ -144,11 +121,18 @@ def walk(store: Store, moment: dict[str, Any], as_json: bool, **asked: Any) -> N
 @click.argument("source")
 @click.argument("target")
 @reading
-@click.option("--max-depth", default=6, show_default=True, help="The most edges in the path.")
-@click.option("--limit", default=20_000, show_default=True, help="Give up after this many edges.")
+@click.option(
+    "--max-depth", metavar="N", default=6, show_default=True, help="The most edges in the path."
+)
+@click.option(
+    "--limit", metavar="N", default=20_000, show_default=True, help="Give up after this many edges."
+)
 @_step_options
 def path(store: Store, moment: dict[str, Any], as_json: bool, **asked: Any) -> None:
-    """Show a shortest path from SOURCE to TARGET."""
+    """Show a shortest path from SOURCE to TARGET.
+
+    Without --json, it exits with 1 if it finds none.
+    """
     with store.open() as db:
         found = db.graph.path(**asked, **moment)
     if not (found or as_json):
@@ -162,7 +146,7 @@ def path(store: Store, moment: dict[str, Any], as_json: bool, **asked: Any) -> N
 @reading
 @_direction_option
 @_relations_option
-@_where_option
+@where_option
 @moment_options
 @limit_option
 def links(
@@ -178,14 +162,14 @@ def links(
 
     with store.open() as db:
         found = islice(db.graph.links(address, **asked, **moment), limit)
-        _report(found, as_json, of_link, show_links, "No link matches.")
+        print_list(found, as_json, of_link, show_links, "No link matches.")
 
 
 @graph.command()
 @reading
 @_subject_option
 @_relation_option
-@_where_option
+@where_option
 @_exact_option
 @time_options
 @limit_option
@@ -195,4 +179,4 @@ def conflicts(store: Store, limit: int | None, as_json: bool, **asked: Any) -> N
 
     with store.open() as db:
         found = islice(db.graph.conflicts(**asked), limit)
-        _report(found, as_json, of_disagreement, show_disagreements, "No beliefs disagree.")
+        print_list(found, as_json, of_disagreement, show_disagreements, "No beliefs disagree.")

@@ -26,6 +26,7 @@ from grainmesh.cli.text import say
 )
 @click.option(
     "--days",
+    metavar="N",
     type=click.IntRange(1, 3600),
     default=365,
     show_default=True,
@@ -43,7 +44,10 @@ def init(
     add_ca: bool,
     drop_old_ca: bool,
 ) -> None:
-    """Make certificates, an admin token and settings, to serve a network."""
+    """Make certificates, an admin token and settings.
+
+    A server needs them to listen on any address but loopback.
+    """
     from grainmesh_router.init import folder as files
 
     if not folder:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from grainmesh.cli.daemons import host_option, idle, tls_option, until_stopped
+from grainmesh.cli.daemons import host_option, idle, port_option, tls_option, until_stopped
 from grainmesh.cli.monitoring import allow_host_option
-from grainmesh.cli.options import TOKEN_VARIABLE, Store, text_option, with_writer
+from grainmesh.cli.options import TOKEN_VARIABLE, text_option
+from grainmesh.cli.store import Store, with_writer
 from grainmesh.cli.text import say
 
 if TYPE_CHECKING:
@@ -46,9 +47,7 @@ def _reach(store: Store) -> stores.Store:
 @click.option("--allow-erasure", is_flag=True, help="Let the model erase grains for good.")
 @click.option("--http", is_flag=True, help="Serve streamable HTTP instead of stdio.")
 @host_option
-@click.option(
-    "--port", type=click.IntRange(0, 65535), default=7412, show_default=True, help="0 picks one."
-)
+@port_option(7412)
 @tls_option
 @allow_host_option
 def mcp(

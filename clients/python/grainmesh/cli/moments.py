@@ -21,9 +21,9 @@ def moment_options(command: Command) -> Command:
     """Passes them as `moment`, a dict of the SDK's arguments."""
 
     @time_options
-    @click.option("--include-superseded", is_flag=True, help="Earlier versions too.")
-    @click.option("--include-expired", is_flag=True, help="Grains past their valid_to too.")
-    @click.option("--include-retracted", is_flag=True, help="Retracted grains too.")
+    @click.option("--include-superseded", is_flag=True, help="Include earlier versions.")
+    @click.option("--include-expired", is_flag=True, help="Include grains past their valid_to.")
+    @click.option("--include-retracted", is_flag=True, help="Include retracted grains.")
     @functools.wraps(command)
     def run(*args: Any, **rest: Any) -> None:
         moment = {name: rest.pop(name) for name in _NAMES}

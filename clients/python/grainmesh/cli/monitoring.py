@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from grainmesh.cli.options import Command
-from grainmesh.cli.text import say
 
 if TYPE_CHECKING:
     from grainmesh_node.telemetry.watching import Watching
@@ -19,7 +18,7 @@ log_format_option = click.option(
     type=click.Choice(["json", "text"]),
     default="json",
     show_default=True,
-    help="Of the lines on standard error.",
+    help="The format of the log on standard error.",
 )
 
 
@@ -41,10 +40,12 @@ class Monitoring(NamedTuple):
         return Watching(role, self.http_port, self.allowed_hosts, None if role == "node" else api)
 
 
-def announce(address: object, url: str | None) -> None:
-    say(f"listening on {address}")
+def announce(address: object, url: str | None, *, console: bool = True) -> None:
+    """In one write, so that a script that waits for the first line finds the others too."""
+    lines = [f"listening on {address}"]
     if url:
-        say(f"health and metrics on {url}")
+        lines += [f"health and metrics on {url}", *[f"console on {url}"] * console]
+    click.echo("\n".join(lines))
 
 
 def _check_hosts(_: object, __: object, given: tuple[str, ...]) -> tuple[str, ...]:
@@ -60,7 +61,7 @@ allow_host_option = click.option(
     metavar="NAME,…",
     multiple=True,
     callback=_check_hosts,
-    help="Another Host that the HTTP port answers to.",
+    help="Other names in the Host header that the HTTP port answers to.",
 )
 
 
@@ -69,9 +70,10 @@ def with_monitoring(command: Command) -> Command:
 
     @click.option(
         "--http-port",
+        metavar="PORT",
         type=click.IntRange(0, 65535),
-        help="For /api, /healthz, /readyz and /metrics; 0 picks one. "
-        "[default: 7411 or else a free one; none for a node]",
+        help="The port for the console, /api, health checks and /metrics; 0 picks a free one. "
+        "By default, 7411 or else a free one; a node has none.",
     )
     @allow_host_option
     @log_format_option
@@ -80,7 +82,7 @@ def with_monitoring(command: Command) -> Command:
         type=click.Choice(["error", "warning", "info", "debug"]),
         default="warning",
         show_default=True,
-        help="info adds a line for each call that fails, and debug for every call.",
+        help="What to log: info adds each call that fails, and debug every call.",
     )
     @functools.wraps(command)
     def run(

@@ -2,7 +2,8 @@
 
 import click
 
-from grainmesh.cli.options import Store, json_option, qdrant_option, with_place
+from grainmesh.cli.options import json_option, qdrant_option
+from grainmesh.cli.store import Store, with_place
 from grainmesh.cli.text import print_json, say
 
 

@@ -5,8 +5,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from grainmesh.cli.moments import moment_options
-from grainmesh.cli.options import Store, json_option, namespace_option, primitive_option, with_store
-from grainmesh.cli.text import counted, notice, print_json
+from grainmesh.cli.options import (
+    json_option,
+    namespace_option,
+    parsed_option,
+    primitive_option,
+    type_option,
+    where_option,
+)
+from grainmesh.cli.store import Store, reading, with_store
+from grainmesh.cli.text import counted, notice, print_json, print_list
 from grainmesh_api import documents
 
 if TYPE_CHECKING:
@@ -16,9 +24,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("address")
-@with_store
-@namespace_option
-@json_option
+@reading
 def get(store: Store, address: str, namespace: str, as_json: bool) -> None:
     """Show the grain at an address, in full."""
     from grainmesh.cli import tables
@@ -38,9 +44,11 @@ def get(store: Store, address: str, namespace: str, as_json: bool) -> None:
 @click.option(
     "--also", metavar="NAME", multiple=True, help="Search this namespace too. May be repeated."
 )
-@click.option("--type", "type_name", metavar="TYPE", help="Only grains of this type.")
+@type_option
 @primitive_option
-@click.option("-k", "--k", default=10, show_default=True, help="How many grains.")
+@click.option(
+    "-k", "--k", metavar="N", default=10, show_default=True, help="How many, up to 1,000."
+)
 @click.option(
     "--mode",
     type=click.Choice(["hybrid", "keyword", "vector"]),
@@ -48,8 +56,8 @@ def get(store: Store, address: str, namespace: str, as_json: bool) -> None:
     show_default=True,
     help="Which indexes rank the grains.",
 )
-@click.option("--where", metavar="JSON", help='A filter, such as {"importance": {"gt": 0.5}}.')
-@click.option("--vector", metavar="JSON", help="Search with this vector, a list of numbers.")
+@where_option
+@parsed_option("--vector", help="Search with this vector, a list of numbers.")
 @moment_options
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @json_option
@@ -62,19 +70,17 @@ def recall(
     primitive: Primitive | None,
     k: int,
     mode: Mode,
-    where: str | None,
-    vector: str | None,
+    where: dict[str, Any] | None,
+    vector: list[float] | None,
     moment: dict[str, Any],
     explain: bool,
     as_json: bool,
 ) -> None:
     """Find the grains that best match QUERY, or the newest."""
     from grainmesh.cli import tables
-    from grainmesh.cli.arguments import json_argument
 
-    conditions, numbers = json_argument("--where", where), json_argument("--vector", vector)
     query = query and query.strip()
-    embeds = bool(query) and mode != "keyword" and not vector and store.has_model()
+    embeds = bool(query) and mode != "keyword" and vector is None and store.has_model()
     with store.open(embeds=embeds) as db:
         hits = db.recall(
             query,
@@ -82,8 +88,8 @@ def recall(
             primitive=primitive,
             k=k,
             mode=mode,
-            where=conditions,
-            vector=numbers,
+            where=where,
+            vector=vector,
             namespace="default" if also else namespace,
             namespaces=[namespace, *also] if also else None,
             **moment,
@@ -102,9 +108,7 @@ def recall(
 
 @click.command()
 @click.argument("address")
-@with_store
-@namespace_option
-@json_option
+@reading
 def history(store: Store, address: str, namespace: str, as_json: bool) -> None:
     """Show every version of a grain, oldest first."""
     from grainmesh.cli import tables
@@ -126,9 +130,6 @@ def namespaces(store: Store, as_json: bool) -> None:
 
     with store.open() as db:
         found = db.namespaces()
-    if as_json:
-        print_json([documents.of_namespace(namespace) for namespace in found])
-    elif found:
-        tables.show_namespaces(found)
-    else:
-        notice("The store is empty.")
+    print_list(
+        found, as_json, documents.of_namespace, tables.show_namespaces, "The store is empty."
+    )

@@ -2,13 +2,8 @@
 
 import click
 
-from grainmesh.cli.options import (
-    embedder_option,
-    folder_option,
-    json_option,
-    qdrant_option,
-    require_store,
-)
+from grainmesh.cli.options import embedder_option, folder_option, json_option, qdrant_option
+from grainmesh.cli.store import require_store
 from grainmesh.cli.text import counted, print_json, say
 
 

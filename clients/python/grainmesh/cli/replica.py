@@ -51,7 +51,13 @@ def _with_replica(command: Command) -> Command:
 
     @folder_option
     @click.option("--cluster", metavar="NAME", required=True, help="The cluster's name.")
-    @click.option("--cell", type=click.IntRange(0, 1023), required=True, help="The cell's number.")
+    @click.option(
+        "--cell",
+        metavar="N",
+        type=click.IntRange(0, 1023),
+        required=True,
+        help="The cell's number.",
+    )
     @click.option("--name", metavar="NAME", required=True, help="This replica's name in its cell.")
     @click.option(
         "--replicas",
@@ -105,7 +111,9 @@ def _with_replica(command: Command) -> Command:
 
 @click.command(cls=ServerCommand)
 @_with_replica
-@click.option("--join", metavar="HOST:PORT,…", help="Nodes of cell 0, for a node of another cell.")
+@click.option(
+    "--join", metavar="HOST:PORT,…", help="Nodes of cell 0, which a node of another cell needs."
+)
 @embedder_option
 @qdrant_option
 @reindex_option
@@ -156,7 +164,7 @@ def node(
         )
         watching = monitoring.start("node")
         with serve_replica(config, max_calls, drain_delay_s, watching.beside) as replica:
-            announce(config.listen or config.address, watching.url)
+            announce(config.listen or config.address, watching.url, console=False)
             idle(replica.ended.is_set)
         if replica.fatal:
             raise replica.fatal

@@ -22,7 +22,7 @@ from grainmesh.cli.settings import ServerCommand
 @click.command(cls=ServerCommand)
 @folder_option
 @host_option
-@port_option
+@port_option()
 @tls_option
 @admin_token_option
 @drain_delay_option
@@ -42,7 +42,7 @@ def serve(
     qdrant_url: str | None,
     purge_after_s: float,
 ) -> None:
-    """Serve a data folder over gRPC until stopped."""
+    """Serve a data folder over gRPC and HTTP until stopped."""
     with until_stopped(monitoring.log_format, monitoring.log_level):
         from grainmesh_router import standalone
 
@@ -64,9 +64,14 @@ def serve(
 
 
 @click.command(cls=ServerCommand)
-@click.option("--nodes", metavar="HOST:PORT,…", required=True, help="Some nodes of the cluster.")
+@click.option(
+    "--nodes",
+    metavar="HOST:PORT,…",
+    required=True,
+    help="Any nodes of the cluster; it learns of the rest.",
+)
 @host_option
-@port_option
+@port_option()
 @tls_option
 @cluster_tls_option
 @admin_token_option

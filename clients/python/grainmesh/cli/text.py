@@ -1,6 +1,7 @@
 """Plain output. Stored text is untrusted, so nothing in it may reach a terminal as a command."""
 
 import re
+from collections.abc import Callable, Iterable
 
 import click
 
@@ -27,6 +28,23 @@ def print_json(document: object, indent: int = 2) -> None:
 
     text = msgspec.json.format(msgspec.json.encode(document), indent=indent).decode()
     click.echo(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def print_list[T](
+    found: Iterable[T],
+    as_json: bool,
+    document: Callable[[T], object],
+    show: Callable[[list[T]], None],
+    nothing: str,
+) -> None:
+    """As a JSON list, or shown for people, with the notice `nothing` if it is empty."""
+    items = list(found)
+    if as_json:
+        print_json([document(item) for item in items])
+    elif items:
+        show(items)
+    else:
+        notice(nothing)
 
 
 def counted(count: int, noun: str) -> str:

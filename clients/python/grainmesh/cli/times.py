@@ -40,6 +40,14 @@ class _Time(click.ParamType[int | str]):
 DURATION, TIME = _Duration(), _Time()
 
 
+def named_duration(pair: str, form: str, endless: str | None = None) -> tuple[str, Any]:
+    """The name and seconds of NAME=DURATION, with None for the word `endless`."""
+    name, equals, duration = pair.partition("=")
+    if not equals:
+        raise click.UsageError(f"{pair!r:.80} is not {form}")
+    return name, None if duration == endless else DURATION.convert(duration, None, None)
+
+
 def duration_text(seconds: int) -> str:
     text, rest_ms = "", seconds * 1000
     for unit, size_ms in _UNITS_MS.items():

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from grainmesh.cli.options import Store, json_option, text_option, with_store, with_writer
+from grainmesh.cli.options import json_option, text_option
+from grainmesh.cli.store import Store, with_store, with_writer
 from grainmesh.cli.text import counted, notice, print_json, say
 
 
@@ -22,9 +23,10 @@ from grainmesh.cli.text import counted, notice, print_json, say
 )
 @json_option
 def import_(store: Store, file: Path, namespace: str | None, together: bool, as_json: bool) -> None:
-    """Import a .jsonl, .ndjson, .mg or .mgb file, or one from mem0 or Engrava.
+    """Import grains from a file.
 
-    The whole file is checked before anything is written. Running it again doubles nothing.
+    FILE is .jsonl, .ndjson, .mg or .mgb, or a file from mem0 or Engrava. All of it is checked
+    before anything is written, and importing it again doubles nothing.
     """
     from grainmesh.cli.progress import shown_progress, wait_for_vectors
     from grainmesh.files import import_file
@@ -63,7 +65,7 @@ def import_(store: Store, file: Path, namespace: str | None, together: bool, as_
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, readable=False, path_type=Path))
 @with_store
-@text_option("--namespace", "-n", metavar="NAME", help="Only this namespace; by default all.")
+@text_option("--namespace", "-n", metavar="NAME", help="Only this namespace. By default, all.")
 @json_option
 def export(store: Store, file: Path, namespace: str | None, as_json: bool) -> None:
     """Export to a .jsonl, .ndjson, .mg or .mgb file."""

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from grainmesh.cli.cluster_access import cells_of, is_cluster_folder
-from grainmesh.cli.options import Store, cluster_tls_option, json_option, require_store, with_store
+from grainmesh.cli.options import cluster_tls_option, json_option
+from grainmesh.cli.store import Store, require_store, with_store
 from grainmesh.cli.text import notice, print_json
 from grainmesh_api.errors import Error, InvalidArgument
 
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
 @click.option("--repair", is_flag=True, help="Restore each faulty replica from a sound one.")
 @json_option
 def verify(store: Store, repair: bool, as_json: bool) -> None:
-    """Check blobs, indexes and journals, and compare replicas."""
+    """Check blobs, indexes and journals, and compare replicas.
+
+    Exits with 1 if anything is wrong.
+    """
     from grainmesh.cli import cluster_tables
 
     findings = _of_cluster(store, repair)

@@ -1,11 +1,12 @@
 """The watch command."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from grainmesh.cli.daemons import until_stopped
-from grainmesh.cli.options import Store, namespace_option, primitive_option, with_store
+from grainmesh.cli.options import namespace_option, primitive_option, type_option, where_option
+from grainmesh.cli.store import Store, with_store
 from grainmesh.cli.text import print_json, say
 from grainmesh_api import documents
 
@@ -17,10 +18,14 @@ if TYPE_CHECKING:
 @click.command()
 @with_store
 @namespace_option
-@click.option("--cursor", help='Start after this cursor, or "now". By default, at the beginning.')
-@click.option("--type", "type_name", metavar="TYPE", help="Only grains of this type.")
+@click.option(
+    "--cursor",
+    metavar="CURSOR",
+    help='Start after this cursor, or "now". By default, at the beginning.',
+)
+@type_option
 @primitive_option
-@click.option("--where", metavar="JSON", help="Only grains that pass this filter.")
+@where_option
 @click.option(
     "--kind",
     "kinds",
@@ -28,7 +33,7 @@ if TYPE_CHECKING:
     type=click.Choice(["added", "superseded", "forgotten", "verified"]),
     help="Only changes of this kind. May be repeated.",
 )
-@click.option("--limit", type=click.IntRange(1), help="Exit after this many changes.")
+@click.option("--limit", metavar="N", type=click.IntRange(1), help="Exit after this many changes.")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each change.")
 def watch(
     store: Store,
@@ -36,7 +41,7 @@ def watch(
     cursor: str | None,
     type_name: str | None,
     primitive: Primitive | None,
-    where: str | None,
+    where: dict[str, Any] | None,
     kinds: tuple[ChangeKind, ...],
     limit: int | None,
     as_json: bool,
@@ -45,15 +50,13 @@ def watch(
     from itertools import islice
 
     from grainmesh.cli import tables
-    from grainmesh.cli.arguments import json_argument
 
-    conditions = json_argument("--where", where)
     with until_stopped(), store.open() as db:
         changes = db.watch(
             cursor,
             type=type_name,
             primitive=primitive,
-            where=conditions,
+            where=where,
             kinds=kinds,
             namespace=namespace,
         )

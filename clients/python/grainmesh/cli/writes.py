@@ -4,16 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from grainmesh.cli.options import Store, fields_argument, justification_option, writing
+from grainmesh.cli.options import fields_argument, justification_option, vector_option
+from grainmesh.cli.store import Store, writing
 from grainmesh.cli.text import print_json, say
 from grainmesh_api import documents
 
 if TYPE_CHECKING:
     from grainmesh.client import Client
-
-vector_option = click.option(
-    "--vector", metavar="JSON", help="The grain's vector, a list of numbers."
-)
 
 
 @click.command()
@@ -26,7 +23,7 @@ def add(
     type_name: str,
     words: tuple[str, ...],
     namespace: str,
-    vector: str | None,
+    vector: list[float] | None,
     as_json: bool,
 ) -> None:
     """Store a grain and print its address.
@@ -36,15 +33,14 @@ def add(
     \b
       grainmesh add belief subject=john relation=likes object=coffee --data mem
     """
-    from grainmesh.cli.arguments import fields_of, json_argument
+    from grainmesh.cli.arguments import fields_of
     from grainmesh_api import codec, values
 
     fields = fields_of(type_name, words)
-    numbers = json_argument("--vector", vector)
     # A faulty grain is refused before a folder is made or a model is downloaded for it.
     codec.encode(type_name, fields, values.check_namespace(namespace))
     with store.open(embeds=True, creates=True) as db:
-        address = db.add(type_name, fields, vector=numbers, namespace=namespace)
+        address = db.add(type_name, fields, vector=vector, namespace=namespace)
         finish_writing(store, db, address, namespace, as_json)
 
 
@@ -58,19 +54,18 @@ def supersede(
     address: str,
     words: tuple[str, ...],
     namespace: str,
-    vector: str | None,
+    vector: list[float] | None,
     as_json: bool,
 ) -> None:
-    """Replace a grain with a changed version.
+    """Replace a grain with a new version, and print its address.
 
     FIELDS are those that change, written as for add. A null in a JSON object removes a field.
     """
-    from grainmesh.cli.arguments import changes_to, json_argument
+    from grainmesh.cli.arguments import changes_to
 
-    numbers = json_argument("--vector", vector)
     with store.open(embeds=True) as db:
         changes = changes_to(db.get(address, namespace=namespace), words)
-        successor = db.supersede(address, changes, vector=numbers, namespace=namespace)
+        successor = db.supersede(address, changes, vector=vector, namespace=namespace)
         finish_writing(store, db, successor, namespace, as_json)
 
 
@@ -97,7 +92,10 @@ def finish_writing(store: Store, db: Client, address: str, namespace: str, as_js
 @justification_option
 @writing
 def forget(store: Store, address: str, justification: str, namespace: str, as_json: bool) -> None:
-    """Remove a grain for good. Its other versions stay."""
+    """Remove a grain for good.
+
+    Its other versions stay, and its bytes stay in files until a purge.
+    """
     with store.open() as db:
         db.forget(address, justification=justification, namespace=namespace)
     if as_json:

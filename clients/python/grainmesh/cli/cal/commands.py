@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import click
 
-from grainmesh.cli.options import Store, reading
+from grainmesh.cli.store import Store, reading
 from grainmesh_api.errors import InvalidArgument
 
 _parameters_option = click.option(
@@ -40,7 +40,9 @@ def _text_of(file: IO[bytes]) -> str:
 
 @click.command()
 @click.argument("text", metavar="[QUERY]", required=False)
-@click.option("--file", "-f", type=click.File("rb"), help="Read the query from this file.")
+@click.option(
+    "--file", "-f", metavar="FILE", type=click.File("rb"), help="Read the query from this file."
+)
 @_parameters_option
 @reading
 def query(

@@ -6,15 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grainmesh.cli.options import (
-    Store,
-    addresses_option,
-    fields_argument,
-    limit_option,
-    reading,
-    text_option,
-    writing,
-)
+from grainmesh.cli.options import addresses_option, fields_argument, limit_option, text_option
+from grainmesh.cli.store import Store, reading, writing
 from grainmesh.cli.text import notice, print_json, say
 from grainmesh.cli.times import TIME
 from grainmesh.cli.writes import print_written
@@ -103,7 +96,7 @@ def move(
 @_tool_option
 @reading
 def last(store: Store, namespace: str, as_json: bool, **wanted: Any) -> None:
-    """Show the last such action, with the grains that led to it.
+    """Show the last matching action, and what led to it.
 
     Exits with 1 if there is none.
 
@@ -142,13 +135,13 @@ def list_(store: Store, limit: int | None, namespace: str, as_json: bool, **want
 @action.command()
 @_resource_option
 @_before_option
-@click.option("--include-failed", is_flag=True, help="Those that failed too.")
+@click.option("--include-failed", is_flag=True, help="List those that failed too.")
 @limit_option
 @reading
 def unconfirmed(
     store: Store, limit: int | None, namespace: str, as_json: bool, **wanted: Any
 ) -> None:
-    """List the actions that were planned and have come to no end."""
+    """List the actions that are planned, executing or blocked."""
     with store.open() as db:
         records = db.actions.unconfirmed(namespace=namespace, **wanted)
         _show(islice(records, limit), namespace, as_json)

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from grainmesh.cli.fleet.carried import Carried, with_carried_write
-from grainmesh.cli.options import Store, limit_option, reading, reason_option, text_option, writing
-from grainmesh.cli.text import notice, print_json, say
+from grainmesh.cli.options import limit_option, reason_option, text_option
+from grainmesh.cli.store import Store, reading, writing
+from grainmesh.cli.text import print_json, print_list, say
 from grainmesh.cli.times import DURATION, TIME
 
 _ballot_argument = click.argument("address", metavar="BALLOT")
@@ -15,15 +16,22 @@ _ballot_argument = click.argument("address", metavar="BALLOT")
 
 @click.group()
 def ballot() -> None:
-    """Vote on a claim or a write, for a Consensus grain."""
+    """Decide on a claim or a write by vote."""
 
 
 @ballot.command("open")
 @click.argument("claim", required=False)
 @click.option(
-    "--voter", "voters", metavar="IDENTITY", multiple=True, required=True, help="Once for each."
+    "--voter",
+    "voters",
+    metavar="IDENTITY",
+    multiple=True,
+    required=True,
+    help="Who may vote. May be repeated.",
 )
-@click.option("--threshold", metavar="N", type=int, help="Votes to pass. By default, a majority.")
+@click.option(
+    "--threshold", metavar="N", type=int, help="How many must agree. By default, a majority."
+)
 @text_option("--about", metavar="ADDRESS", help="The grain that the ballot is about.")
 @click.option("--deadline", type=TIME, help="It fails at this time, such as 2027-01-15T10:00Z.")
 @click.option("--duration", type=DURATION, help="It fails after this long, such as 10m.")
@@ -106,7 +114,7 @@ def wait(store: Store, address: str, timeout: float | None, namespace: str, as_j
 
 
 @ballot.command("list")
-@click.option("--decided", is_flag=True, help="The decided ballots instead.")
+@click.option("--decided", is_flag=True, help="List the decided ballots instead.")
 @limit_option
 @reading
 def list_(store: Store, decided: bool, limit: int | None, namespace: str, as_json: bool) -> None:
@@ -115,9 +123,5 @@ def list_(store: Store, decided: bool, limit: int | None, namespace: str, as_jso
 
     with store.open() as db:
         found = list(islice(db.ballots.list(decided=decided, namespace=namespace), limit))
-    if as_json:
-        print_json([ballot_views.document(one) for one in found])
-    elif found:
-        ballot_views.show_list(found)
-    else:
-        notice(f"No ballot is {'decided' if decided else 'open'} in the namespace {namespace!r}.")
+    nothing = f"No ballot is {'decided' if decided else 'open'} in the namespace {namespace!r}."
+    print_list(found, as_json, ballot_views.document, ballot_views.show_list, nothing)

@@ -5,15 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grainmesh.cli.options import (
-    Store,
-    addresses_option,
-    fields_argument,
-    limit_option,
-    reading,
-    reason_option,
-    writing,
-)
+from grainmesh.cli.options import addresses_option, fields_argument, limit_option, reason_option
+from grainmesh.cli.store import Store, reading, writing
 from grainmesh.cli.text import notice, print_json
 from grainmesh.cli.writes import print_written
 from grainmesh_api import documents
@@ -99,7 +92,9 @@ def show(store: Store, address: str, namespace: str, as_json: bool) -> None:
 
 
 @goal.command("list")
-@click.option("--state", type=STATES, multiple=True, help="Only those in it. May be repeated.")
+@click.option(
+    "--state", type=STATES, multiple=True, help="Only those in this state. May be repeated."
+)
 @limit_option
 @reading
 def list_(

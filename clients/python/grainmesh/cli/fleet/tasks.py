@@ -5,15 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from grainmesh.cli.fleet.goals import depends_option, list_goals
-from grainmesh.cli.options import (
-    Store,
-    fields_argument,
-    limit_option,
-    reading,
-    reason_option,
-    text_option,
-    writing,
-)
+from grainmesh.cli.options import fields_argument, limit_option, reason_option, text_option
+from grainmesh.cli.store import Store, reading, writing
 from grainmesh.cli.text import notice, print_json, say
 from grainmesh.cli.times import DURATION, time_text
 from grainmesh.cli.writes import print_written
@@ -82,7 +75,10 @@ def claim(store: Store, address: str | None, namespace: str, as_json: bool, **te
 @_lease_option
 @writing
 def renew(store: Store, address: str, lease: float | None, namespace: str, as_json: bool) -> None:
-    """Extend a lease. If that fails, the work must stop."""
+    """Extend a lease.
+
+    If that fails, the agent no longer holds the task, and must stop work on it.
+    """
     store.require_identity("the agent")
     with store.open() as db:
         _print_claim(db.tasks.renew(address, lease=lease, namespace=namespace), as_json)
@@ -149,7 +145,9 @@ def show(store: Store, address: str, namespace: str, as_json: bool) -> None:
 
 
 @task.command("list")
-@click.option("--status", type=STATUSES, multiple=True, help="Only those with it. May be repeated.")
+@click.option(
+    "--status", type=STATUSES, multiple=True, help="Only those with this status. May be repeated."
+)
 @text_option("--queue", metavar="NAME", help="Only those in this queue.")
 @limit_option
 @reading

@@ -5,14 +5,8 @@ from typing import Any
 import click
 
 from grainmesh.cli.confirmation import confirm, yes_option
-from grainmesh.cli.options import (
-    Store,
-    fields_argument,
-    reading,
-    reason_option,
-    text_option,
-    writing,
-)
+from grainmesh.cli.options import fields_argument, reason_option, text_option
+from grainmesh.cli.store import Store, reading, writing
 from grainmesh.cli.text import print_json, say
 from grainmesh.cli.times import TIME
 from grainmesh.cli.writes import print_written
@@ -81,10 +75,10 @@ def withdraw(
 @click.argument("subject")
 @click.argument("grantee")
 @text_option("--scope", required=True, help="What the grantee would do, such as store.")
-@text_option("--purpose", help="For what purpose.")
+@text_option("--purpose", help="What it would be done for.")
 @reading
 def check(store: Store, namespace: str, as_json: bool, **asked: Any) -> None:
-    """Tell whether the subject allows that now.
+    """Tell whether SUBJECT now allows GRANTEE a scope.
 
     Exits with 1 if not.
     """

@@ -6,7 +6,8 @@ import click
 from click.core import ParameterSource
 
 from grainmesh.cli.confirmation import confirm, yes_option
-from grainmesh.cli.options import Command, Store, json_option, reading, with_writer, writing
+from grainmesh.cli.options import Command, json_option
+from grainmesh.cli.store import Store, reading, with_writer, writing
 from grainmesh.cli.text import counted, print_json, say
 from grainmesh_api import documents
 

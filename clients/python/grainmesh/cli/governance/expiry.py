@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import click
 
 from grainmesh.cli.confirmation import confirm, yes_option
-from grainmesh.cli.options import Store, reading, writing
+from grainmesh.cli.store import Store, reading, writing
 from grainmesh.cli.text import notice, print_json
-from grainmesh.cli.times import DURATION, duration_text
+from grainmesh.cli.times import duration_text, named_duration
 
 if TYPE_CHECKING:
     from grainmesh import Client
@@ -38,7 +38,7 @@ def set_(store: Store, pairs: tuple[str, ...], yes: bool, namespace: str, as_jso
     \b
       grainmesh expiry set event=30d observation=12h
     """
-    spans = dict(map(_span, pairs))
+    spans = dict(named_duration(pair, "TYPE=DURATION, such as event=30d") for pair in pairs)
     with store.open() as db:
         if not yes:
             ages = ", ".join(pairs)
@@ -54,13 +54,6 @@ def clear(store: Store, namespace: str, as_json: bool) -> None:
     with store.open() as db:
         db.set_expiry({}, namespace=namespace)
         _show(db, namespace, as_json)
-
-
-def _span(pair: str) -> tuple[str, float]:
-    name, equals, duration = pair.partition("=")
-    if not equals:
-        raise click.UsageError(f"{pair!r:.80} is not TYPE=DURATION, such as event=30d")
-    return name, DURATION.convert(duration, None, None)
 
 
 def _show(db: Client, namespace: str, as_json: bool) -> None:

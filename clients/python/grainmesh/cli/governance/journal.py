@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from grainmesh.cli.options import Store, limit_option, reading, text_option
+from grainmesh.cli.options import limit_option, text_option
+from grainmesh.cli.store import Store, reading
 from grainmesh.cli.text import notice, print_json, say
 from grainmesh.cli.times import time_text
 from grainmesh_api.errors import Error
@@ -21,11 +22,14 @@ def journal() -> None:
 
 
 @journal.command()
-@click.option("--after", metavar="SEQ", default=0, help="Start after this number.")
+@click.option("--after", metavar="SEQ", default=0, help="Start after the entry with this number.")
 @limit_option
 @reading
 def read(store: Store, after: int, limit: int | None, namespace: str, as_json: bool) -> None:
-    """Print a namespace's changes, oldest first."""
+    """Print a namespace's changes, oldest first.
+
+    A line has the entry's number, time and actor, the kind of change, the address and a detail.
+    """
     with store.open() as db:
         entries = islice(db.journal.read(after=after, namespace=namespace), limit)
         if as_json:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from grainmesh.cli.options import Store, justification_option, text_option, writing
+from grainmesh.cli.options import justification_option, text_option
+from grainmesh.cli.store import Store, writing
 from grainmesh.cli.text import print_json, say
 from grainmesh.cli.writes import print_written
 

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from grainmesh import NotFound
-from grainmesh.cli.options import Store, reading, writing
+from grainmesh.cli.options import parsed_option
+from grainmesh.cli.store import Store, reading, writing
 from grainmesh.cli.text import notice, print_json
 from grainmesh.cli.writes import finish_writing
 from grainmesh_api import documents
@@ -37,7 +38,7 @@ def resolve(store: Store, name: str, namespace: str, as_json: bool) -> None:
 def alias(
     store: Store, address: str, aliases: tuple[str, ...], namespace: str, as_json: bool
 ) -> None:
-    """Give an entity more names, and print the address of the version that has them."""
+    """Give an entity more names, and print its new address."""
     with store.open(embeds=True) as db:
         version = db.primitives.add_aliases(address, aliases, namespace=namespace)
         finish_writing(store, db, version, namespace, as_json)
@@ -45,21 +46,30 @@ def alias(
 
 @click.command()
 @click.argument("question", default="")
-@click.option("--vector", metavar="JSON", help="The question's vector, a list of numbers.")
-@click.option("--min-similarity", type=float, help="The lowest cosine. By default, 0.88.")
+@parsed_option("--vector", help="The question's vector, a list of numbers.")
+@click.option(
+    "--min-similarity",
+    type=float,
+    help="The lowest cosine between the questions. By default, 0.88.",
+)
 @click.option("--min-worth", type=float, help="Its worth must be above this. By default, 0.7.")
-@click.option("-k", "--k", default=1, show_default=True, help="At most this many.")
+@click.option(
+    "-k", "--k", metavar="N", default=1, show_default=True, help="List at most this many."
+)
 @reading
 def reasoning(
-    store: Store, question: str, vector: str | None, namespace: str, as_json: bool, **terms: Any
+    store: Store,
+    question: str,
+    vector: list[float] | None,
+    namespace: str,
+    as_json: bool,
+    **terms: Any,
 ) -> None:
     """Find a reasoning with a similar question and a good record."""
     from grainmesh.cli import tables
-    from grainmesh.cli.arguments import json_argument
 
-    numbers = json_argument("--vector", vector)
-    with store.open(embeds=not vector and store.has_model()) as db:
-        found = db.primitives.find_reasoning(question, vector=numbers, namespace=namespace, **terms)
+    with store.open(embeds=vector is None and store.has_model()) as db:
+        found = db.primitives.find_reasoning(question, vector=vector, namespace=namespace, **terms)
     if as_json:
         print_json(
             [

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from grainmesh.cli.fleet.tasks import create as create_task
-from grainmesh.cli.options import Command, Store, addresses_option, fields_argument, writing
+from grainmesh.cli.options import Command, addresses_option, fields_argument, vector_option
+from grainmesh.cli.store import Store, writing
 from grainmesh.cli.times import TIME
-from grainmesh.cli.writes import finish_writing, vector_option
+from grainmesh.cli.writes import finish_writing
 
 _Parameter = Callable[[Command], Command]
 _argument = click.argument
@@ -36,11 +37,11 @@ def _time(flag: str, help: str) -> _Parameter:
 # Each parameter has the name of an argument of the SDK's method.
 _COMMANDS: dict[str, tuple[str, list[_Parameter]]] = {
     "fact": (
-        "Something that is true.",
+        "Store something that is true.",
         [_argument("subject"), _argument("relation"), _argument("object")],
     ),
     "decision": (
-        "A policy or choice.",
+        "Store a policy or choice.",
         [
             _argument("subject"),
             _argument("choice"),
@@ -49,7 +50,7 @@ _COMMANDS: dict[str, tuple[str, list[_Parameter]]] = {
         ],
     ),
     "episode": (
-        "Something that went on for a while.",
+        "Store something that went on for a while.",
         [
             _argument("summary"),
             _time("--start", "When it began."),
@@ -58,19 +59,21 @@ _COMMANDS: dict[str, tuple[str, list[_Parameter]]] = {
         ],
     ),
     "entity": (
-        "A person, organization, project, place or other thing.",
+        "Store a person, organization, project, place or other thing.",
         [
             _argument("name"),
-            click.option("--kind", default="thing", show_default=True, help="Such as person."),
+            click.option(
+                "--kind", default="thing", show_default=True, help="What it is, such as person."
+            ),
             _texts("--alias", "aliases", "Another name."),
         ],
     ),
     "strategy": (
-        "When this happens, do that.",
+        "Store a rule: on WHEN, do DO.",
         [_argument("when"), _argument("do")],
     ),
     "workflow": (
-        "A recipe of several steps.",
+        "Store a recipe of several steps.",
         [
             _argument("name"),
             _texts("--step", "steps", "The next step.", required=True),
@@ -78,15 +81,19 @@ _COMMANDS: dict[str, tuple[str, list[_Parameter]]] = {
         ],
     ),
     "skill": (
-        "A capability, as a prompt template.",
+        "Store a capability, as a prompt template.",
         [_argument("name"), _argument("template"), _text("--description", "What it does.")],
     ),
     "event": (
-        "Something that happened at one moment.",
-        [_argument("content"), _text("--source", "Who told of it."), _time("--at", "When.")],
+        "Store something that happened at one moment.",
+        [
+            _argument("content"),
+            _text("--source", "Who told of it."),
+            _time("--at", "When it happened."),
+        ],
     ),
     "reasoning": (
-        "A chain of thought, to be found by its question.",
+        "Store a chain of thought, to be found by its question.",
         [
             _argument("question"),
             _argument("conclusion"),
@@ -95,7 +102,7 @@ _COMMANDS: dict[str, tuple[str, list[_Parameter]]] = {
         ],
     ),
     "hyperedge": (
-        "Three or more grains that belong together.",
+        "Join three or more grains that belong together.",
         [_argument("label"), addresses_option("--member", "The next member.", "members")],
     ),
 }
@@ -106,11 +113,9 @@ def _command(primitive: Any, help: str, parameters: list[_Parameter]) -> click.C
         store: Store, words: tuple[str, ...], namespace: str, as_json: bool, **terms: Any
     ) -> None:
         from grainmesh import primitives
-        from grainmesh.cli.arguments import fields_of, json_argument
+        from grainmesh.cli.arguments import fields_of
         from grainmesh_api.primitives import HOMES
 
-        if "vector" in terms:
-            terms["vector"] = json_argument("--vector", terms["vector"])
         terms |= {"fields": fields_of(HOMES[primitive], words), "namespace": namespace}
         # The first step checks the grain, before a folder is made or a model is downloaded for it.
         next(getattr(primitives, primitive)(**terms))
@@ -127,9 +132,9 @@ def _command(primitive: Any, help: str, parameters: list[_Parameter]) -> click.C
 
 @click.group(commands={name: _command(name, *terms) for name, terms in _COMMANDS.items()})
 def remember() -> None:
-    """Store a fact, a decision or another primitive, and print its address.
+    """Store a fact, a decision or another primitive.
 
-    FIELDS are other fields of the grain, written as for add.
+    Each prints the new address. FIELDS are other fields of the grain, written as for add.
 
     \b
       grainmesh remember decision database postgres --rationale "we know it" --data mem

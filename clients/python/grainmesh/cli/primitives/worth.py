@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from grainmesh.cli.options import Store, reading, writing
+from grainmesh.cli.store import Store, reading, writing
 from grainmesh.cli.text import print_json, say
-from grainmesh.cli.times import DURATION, duration_text, time_text
+from grainmesh.cli.times import duration_text, named_duration, time_text
 
 if TYPE_CHECKING:
     from grainmesh import Client, Worth
@@ -26,7 +26,7 @@ def feedback(store: Store, address: str, outcome: str, namespace: str, as_json: 
 @click.argument("address")
 @reading
 def worth(store: Store, address: str, namespace: str, as_json: bool) -> None:
-    """Show how a grain has fared in use, and how far it has decayed."""
+    """Show a grain's successes, failures and decay."""
     with store.open() as db:
         _show_worth(db.worth(address, namespace=namespace), as_json)
 
@@ -63,19 +63,24 @@ def show(store: Store, namespace: str, as_json: bool) -> None:
 
 @decay.command("set")
 @click.argument("pairs", metavar="[PRIMITIVE=DURATION]...", nargs=-1)
-@click.option("--strength", type=float, help="The share of a score at stake. By default, 0.05.")
+@click.option(
+    "--strength", type=float, help="The share of a score that decay can take. By default, 0.05."
+)
 @writing
 def set_(
     store: Store, pairs: tuple[str, ...], strength: float | None, namespace: str, as_json: bool
 ) -> None:
-    """Replace a namespace's settings. What is not given goes back to its default.
+    """Replace a namespace's half-lives and strength.
+
+    What is not given goes back to its default.
 
     \b
       grainmesh decay set episode=7d fact=never --strength 0.2
     """
     if not pairs and strength is None:
         raise click.UsageError("give PRIMITIVE=DURATION or --strength; `decay reset` undoes both")
-    half_lives = dict(map(_half_life, pairs))
+    form = "PRIMITIVE=DURATION, such as episode=7d"
+    half_lives = dict(named_duration(pair, form, "never") for pair in pairs)
     with store.open() as db:
         db.set_decay(half_lives, strength=strength, namespace=namespace)
         _show_decay(db, namespace, as_json)
@@ -88,13 +93,6 @@ def reset(store: Store, namespace: str, as_json: bool) -> None:
     with store.open() as db:
         db.set_decay(namespace=namespace)
         _show_decay(db, namespace, as_json)
-
-
-def _half_life(pair: str) -> tuple[str, float | None]:
-    name, equals, duration = pair.partition("=")
-    if not equals:
-        raise click.UsageError(f"{pair!r:.80} is not PRIMITIVE=DURATION, such as episode=7d")
-    return name, None if duration == "never" else DURATION.convert(duration, None, None)
 
 
 def _show_decay(db: Client, namespace: str, as_json: bool) -> None:
