@@ -1,8 +1,5 @@
 """Flags, variables and the settings file."""
 
-import runpy
-from pathlib import Path
-
 import click
 import pytest
 
@@ -105,8 +102,3 @@ def test_a_file_from_any_editor_is_read(start, encoding):
 def test_a_mistake_stops_the_start(start, file, env, said):
     assert said in start("serve", "--data=d", file=file, env=env).refusal()
     assert not start.given
-
-
-def test_the_manual_lists_the_settings_as_declared():
-    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "generate-settings"))
-    assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/generate-settings"

@@ -115,7 +115,7 @@ class Token(_message.Message):
     """What it is for."""
     @_builtins.property
     def verbs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Of read, write, vote, erase, admin and import. None implies another."""
+        """Any of read, write, vote, erase, admin and import. None implies another."""
 
     @_builtins.property
     def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -516,7 +516,7 @@ class ListBallotsRequest(_message.Message):
     decided: _builtins.bool
     """List those that are decided instead of those that are open."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     view: _service_pb2.View.ValueType
     """The form of the grains in the reply."""
     consistency: _service_pb2.Consistency.ValueType
@@ -778,9 +778,9 @@ class FindActionsRequest(_message.Message):
     before: _builtins.int
     """Only those that last moved before this time."""
     page_size: _builtins.int
-    """By default, 100."""
+    """The most results in the reply; by default 100."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     view: _service_pb2.View.ValueType
     """The form of the grains in the reply."""
     consistency: _service_pb2.Consistency.ValueType

@@ -191,7 +191,7 @@ class Grain(_message.Message):
     """
     @_builtins.property
     def object(self) -> _value_pb2.Value:
-        """The value or target of the relation: text or a map."""
+        """The value or target of the relation, as text or a map."""
 
     @_builtins.property
     def context(self) -> _value_pb2.ValueMap:
@@ -1894,7 +1894,7 @@ class InvalidationPolicy(_message.Message):
     locked_until: _builtins.int
     """When a timed lock ends, in epoch seconds."""
     fallback_mode: _builtins.str
-    """The mode after a timed lock ends."""
+    """The mode after a timed lock ends or a hold is lifted. By default, open."""
     scope: _builtins.str
     """What is protected: grain, subtree or lineage."""
     @_builtins.property

@@ -205,9 +205,9 @@ class ListTriplesRequest(_message.Message):
     relation: _builtins.str
     """Only beliefs with this relation."""
     page_size: _builtins.int
-    """By default, 100."""
+    """The most results in the reply; by default 100."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     exact_names: _builtins.bool
     """Takes names as they are written, and not as the entities that they stand for."""
     view: _service_pb2.View.ValueType
@@ -549,9 +549,9 @@ class ListLinksRequest(_message.Message):
     direction: _builtins.str
     """One of out, in and both; by default both."""
     page_size: _builtins.int
-    """By default, 100."""
+    """The most results in the reply; by default 100."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     view: _service_pb2.View.ValueType
     """The form of the grains in the reply."""
     consistency: _service_pb2.Consistency.ValueType
@@ -642,9 +642,9 @@ class ListConflictsRequest(_message.Message):
     relation: _builtins.str
     """Only beliefs with this relation."""
     page_size: _builtins.int
-    """By default, 100."""
+    """The most results in the reply; by default 100."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     exact_names: _builtins.bool
     """Takes names as they are written, and not as the entities that they stand for."""
     view: _service_pb2.View.ValueType

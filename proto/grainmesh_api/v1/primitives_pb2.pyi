@@ -460,7 +460,7 @@ class ListHyperedgesRequest(_message.Message):
     hash: _builtins.str
     """The grain's address."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     view: _service_pb2.View.ValueType
     """The form of the grains in the reply."""
     consistency: _service_pb2.Consistency.ValueType

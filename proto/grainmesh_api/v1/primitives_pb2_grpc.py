@@ -162,7 +162,7 @@ class PrimitiveServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetDecay(self, request, context):
-        """Reads them, defaults included.
+        """Reads a namespace's half-lives and strength, defaults included.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

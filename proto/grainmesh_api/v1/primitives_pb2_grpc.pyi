@@ -58,7 +58,7 @@ class PrimitiveServiceStub:
     SetDecay: _grpc.UnaryUnaryMultiCallable[_primitives_pb2.SetDecayRequest, _primitives_pb2.SetDecayResponse]
     """Replaces a namespace's half-lives and strength. What is not given goes back to its default."""
     GetDecay: _grpc.UnaryUnaryMultiCallable[_primitives_pb2.GetDecayRequest, _primitives_pb2.GetDecayResponse]
-    """Reads them, defaults included."""
+    """Reads a namespace's half-lives and strength, defaults included."""
     PutStates: _grpc.UnaryUnaryMultiCallable[_primitives_pb2.PutStatesRequest, _primitives_pb2.PutStatesResponse]
     """Stores State grains by key, all or none: each supersedes the current states that have its
     entity_id, and no field carries over. Calls that race all succeed, one after another. States of
@@ -93,7 +93,7 @@ class PrimitiveServiceAsyncStub(PrimitiveServiceStub):
     SetDecay: _aio.UnaryUnaryMultiCallable[_primitives_pb2.SetDecayRequest, _primitives_pb2.SetDecayResponse]  # type: ignore[assignment]
     """Replaces a namespace's half-lives and strength. What is not given goes back to its default."""
     GetDecay: _aio.UnaryUnaryMultiCallable[_primitives_pb2.GetDecayRequest, _primitives_pb2.GetDecayResponse]  # type: ignore[assignment]
-    """Reads them, defaults included."""
+    """Reads a namespace's half-lives and strength, defaults included."""
     PutStates: _aio.UnaryUnaryMultiCallable[_primitives_pb2.PutStatesRequest, _primitives_pb2.PutStatesResponse]  # type: ignore[assignment]
     """Stores State grains by key, all or none: each supersedes the current states that have its
     entity_id, and no field carries over. Calls that race all succeed, one after another. States of
@@ -185,7 +185,7 @@ class PrimitiveServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _primitives_pb2.GetDecayRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_primitives_pb2.GetDecayResponse, _abc.Awaitable[_primitives_pb2.GetDecayResponse]]:
-        """Reads them, defaults included."""
+        """Reads a namespace's half-lives and strength, defaults included."""
 
     @_abc_1.abstractmethod
     def PutStates(

@@ -229,7 +229,7 @@ Global___Filter: _TypeAlias = Filter  # noqa: Y015
 
 @_typing.final
 class Filters(_message.Message):
-    """Several filters."""
+    """The operands of all_of, any_of or none_of."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -685,7 +685,7 @@ class GetRequest(_message.Message):
     hash: _builtins.str
     """The grain's address."""
     view: Global___View.ValueType
-    """The form of the reply."""
+    """The form of the grains in the reply."""
     consistency: Global___Consistency.ValueType
     """How current the answer must be."""
     def __init__(
@@ -741,7 +741,7 @@ class GetManyRequest(_message.Message):
     namespace: _builtins.str
     """The namespace."""
     view: Global___View.ValueType
-    """The form of the reply."""
+    """The form of the grains in the reply."""
     consistency: Global___Consistency.ValueType
     """How current the answer must be."""
     @_builtins.property
@@ -818,7 +818,7 @@ class HistoryRequest(_message.Message):
     page_token: _builtins.str
     """The next_page_token of the previous reply."""
     view: Global___View.ValueType
-    """The form of the reply."""
+    """The form of the grains in the reply."""
     consistency: Global___Consistency.ValueType
     """How current the answer must be."""
     def __init__(
@@ -885,7 +885,7 @@ class ScanRequest(_message.Message):
     page_token: _builtins.str
     """The next_page_token of the previous reply."""
     view: Global___View.ValueType
-    """The form of the reply."""
+    """The form of the grains in the reply."""
     consistency: Global___Consistency.ValueType
     """How current the answer must be."""
     @_builtins.property
@@ -1017,7 +1017,7 @@ class RecallRequest(_message.Message):
     mode: Global___Mode.ValueType
     """How to rank."""
     view: Global___View.ValueType
-    """The form of the reply."""
+    """The form of the grains in the reply."""
     consistency: Global___Consistency.ValueType
     """How current the answer must be."""
     explain: _builtins.bool
@@ -1250,7 +1250,7 @@ class WatchRequest(_message.Message):
     cursor: _builtins.str
     """Start after this cursor. Empty means the namespace's first change, and "now" its next one."""
     view: Global___View.ValueType
-    """The form of the reply."""
+    """The form of the grains in the reply."""
     @_builtins.property
     def selection(self) -> Global___Selection:
         """Only changes to these grains. Every forgotten change passes, having no content to test."""
@@ -1320,7 +1320,7 @@ class ChangesRequest(_message.Message):
     cursor: _builtins.str
     """Start after this cursor. Empty means the namespace's first change, and "now" its next one."""
     view: Global___View.ValueType
-    """The form of the reply."""
+    """The form of the grains in the reply."""
     @_builtins.property
     def selection(self) -> Global___Selection:
         """Only changes to these grains."""
@@ -1664,7 +1664,7 @@ class Transfer(_message.Message):
 
     @_builtins.property
     def retractions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """When it was retracted or reinstated there. Both count only for a grain that is new here."""
+        """When it was retracted or reinstated there. This and known_from count only for a new grain."""
 
     @_builtins.property
     def use(self) -> Global___Use:
@@ -1792,7 +1792,7 @@ class ImportRequest(_message.Message):
     actor: _builtins.str
     """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
-    """Makes the counts in the reply right after a retry."""
+    """With it, a retry gets the counts of the first attempt."""
     @_builtins.property
     def transfers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transfer]:
         """Up to 10,000 transfers and 16 MiB."""

@@ -228,7 +228,7 @@ class MemoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Changes(self, request, context):
-        """Reads the next of those changes, waiting up to two seconds for one.
+        """Reads the next page of what Watch streams, waiting up to two seconds for a change.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -271,7 +271,8 @@ class MemoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Import(self, request, context):
-        """Brings in grains with their histories, all or none. Sending them again changes nothing.
+        """Brings in grains with their histories, all or none. Sending them again changes nothing. With
+        tokens, histories and statuses need the verb import too, and tombstones need erase.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

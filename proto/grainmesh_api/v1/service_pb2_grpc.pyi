@@ -72,7 +72,7 @@ class MemoryServiceStub:
     UNAVAILABLE, call again with the last cursor.
     """
     Changes: _grpc.UnaryUnaryMultiCallable[_service_pb2.ChangesRequest, _service_pb2.ChangesResponse]
-    """Reads the next of those changes, waiting up to two seconds for one."""
+    """Reads the next page of what Watch streams, waiting up to two seconds for a change."""
     Flush: _grpc.UnaryUnaryMultiCallable[_service_pb2.FlushRequest, _service_pb2.FlushResponse]
     """Waits until the grains written so far have their vectors."""
     ListNamespaces: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListNamespacesRequest, _service_pb2.ListNamespacesResponse]
@@ -86,7 +86,9 @@ class MemoryServiceStub:
     Export: _grpc.UnaryUnaryMultiCallable[_service_pb2.ExportRequest, _service_pb2.ExportResponse]
     """Lists all that a namespace holds, in the order in which it was written."""
     Import: _grpc.UnaryUnaryMultiCallable[_service_pb2.ImportRequest, _service_pb2.ImportResponse]
-    """Brings in grains with their histories, all or none. Sending them again changes nothing."""
+    """Brings in grains with their histories, all or none. Sending them again changes nothing. With
+    tokens, histories and statuses need the verb import too, and tombstones need erase.
+    """
     Merge: _grpc.UnaryUnaryMultiCallable[_service_pb2.MergeRequest, _service_pb2.MergeResponse]
     """Makes several independent calls in one round trip, each with its own outcome."""
 
@@ -124,7 +126,7 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     UNAVAILABLE, call again with the last cursor.
     """
     Changes: _aio.UnaryUnaryMultiCallable[_service_pb2.ChangesRequest, _service_pb2.ChangesResponse]  # type: ignore[assignment]
-    """Reads the next of those changes, waiting up to two seconds for one."""
+    """Reads the next page of what Watch streams, waiting up to two seconds for a change."""
     Flush: _aio.UnaryUnaryMultiCallable[_service_pb2.FlushRequest, _service_pb2.FlushResponse]  # type: ignore[assignment]
     """Waits until the grains written so far have their vectors."""
     ListNamespaces: _aio.UnaryUnaryMultiCallable[_service_pb2.ListNamespacesRequest, _service_pb2.ListNamespacesResponse]  # type: ignore[assignment]
@@ -138,7 +140,9 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     Export: _aio.UnaryUnaryMultiCallable[_service_pb2.ExportRequest, _service_pb2.ExportResponse]  # type: ignore[assignment]
     """Lists all that a namespace holds, in the order in which it was written."""
     Import: _aio.UnaryUnaryMultiCallable[_service_pb2.ImportRequest, _service_pb2.ImportResponse]  # type: ignore[assignment]
-    """Brings in grains with their histories, all or none. Sending them again changes nothing."""
+    """Brings in grains with their histories, all or none. Sending them again changes nothing. With
+    tokens, histories and statuses need the verb import too, and tombstones need erase.
+    """
     Merge: _aio.UnaryUnaryMultiCallable[_service_pb2.MergeRequest, _service_pb2.MergeResponse]  # type: ignore[assignment]
     """Makes several independent calls in one round trip, each with its own outcome."""
 
@@ -251,7 +255,7 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ChangesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ChangesResponse, _abc.Awaitable[_service_pb2.ChangesResponse]]:
-        """Reads the next of those changes, waiting up to two seconds for one."""
+        """Reads the next page of what Watch streams, waiting up to two seconds for a change."""
 
     @_abc_1.abstractmethod
     def Flush(
@@ -301,7 +305,9 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ImportRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ImportResponse, _abc.Awaitable[_service_pb2.ImportResponse]]:
-        """Brings in grains with their histories, all or none. Sending them again changes nothing."""
+        """Brings in grains with their histories, all or none. Sending them again changes nothing. With
+        tokens, histories and statuses need the verb import too, and tombstones need erase.
+        """
 
     @_abc_1.abstractmethod
     def Merge(

@@ -5,13 +5,14 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
-_OWNER = re.compile(r"(?:message|service) (\w+)")
-_MEMBER = re.compile(r"\s+(?:rpc (\w+)\(|[\w<][\w<>,. ]* (\w+) = \d)")
+_OWNER = re.compile(r"(?:message|enum|service) (\w+)")
+_MEMBER = re.compile(r"\s+(?:rpc (\w+)\(|(?:[\w<][\w<>,. ]* )?(\w+) = \d)")
 
 
-def comment_on(descriptor: Any) -> str:
-    """Of a service, a method, a message or a field."""
-    return _comments().get(descriptor.full_name.removeprefix("grainmesh.v1."), "")
+def comment_on(descriptor: Any, value: str = "") -> str:
+    """Of a service, a method, a message, a field, an enum, or that enum's `value`."""
+    name = descriptor.full_name.removeprefix("grainmesh.v1.")
+    return _comments().get(f"{name}.{value}" if value else name, "")
 
 
 @cache
