@@ -29,10 +29,12 @@ def _folder(_context: click.Context, _parameter: click.Parameter, value: str) ->
 
 
 def _described(summary: Summary) -> str:
+    from rich import filesize
+
     things = counted(summary.grains, "grain" if summary.kind == "backup" else "tombstone")
     return (
         f"{things} in {counted(summary.namespaces, 'namespace')}, as of "
-        f"{time_text(summary.began_ms // 1000 * 1000)} ({summary.size_bytes / 1e6:,.1f} MB)"
+        f"{time_text(summary.began_ms // 1000 * 1000)} ({filesize.decimal(summary.size_bytes)})"
     )
 
 

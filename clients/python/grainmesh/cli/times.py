@@ -45,7 +45,11 @@ def named_duration(pair: str, form: str, endless: str | None = None) -> tuple[st
     name, equals, duration = pair.partition("=")
     if not equals:
         raise click.UsageError(f"{pair!r:.80} is not {form}")
-    return name, None if duration == endless else DURATION.convert(duration, None, None)
+    try:
+        return name, None if duration == endless else DURATION.convert(duration, None, None)
+    except click.BadParameter as error:
+        error.param_hint = f"{name!r:.80}"
+        raise
 
 
 def duration_text(seconds: int) -> str:
