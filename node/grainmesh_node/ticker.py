@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 from collections.abc import Sequence
+from itertools import batched
 
 from grainmesh_api.errors import Error
 from grainmesh_consensus.log import Log
@@ -67,10 +68,10 @@ class Ticker:
             self._first_ms = min(self._due_ms.values(), default=math.inf)
             due = [name for name, due_ms in self._due_ms.items() if due_ms <= overdue_ms]
         due = [name for name in due if not (cell and cell.refusal(name))]
-        for start in range(0, len(due), _TICKS_AT_ONCE):
-            names = () if self._closing.is_set() else due[start : start + _TICKS_AT_ONCE]
-            if ticks := [commands.pack(commands.Tick(), name, now_ms) for name in names]:
-                self._log.append(ticks)
+        for names in batched(due, _TICKS_AT_ONCE, strict=False):
+            if self._closing.is_set():
+                break
+            self._log.append([commands.pack(commands.Tick(), name, now_ms) for name in names])
         return bool(due)
 
     def _run(self) -> None:

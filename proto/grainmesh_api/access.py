@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 import msgspec
 
 from grainmesh_api import limits
-from grainmesh_api.arguments import between, described, text_of
+from grainmesh_api.arguments import between, described, text_of, unnamed
 from grainmesh_api.calls import Call, Page
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.secrets import SEED_BYTES
@@ -31,11 +31,7 @@ def _did(given: object) -> str:
 
 
 def _name(given: object) -> str:
-    try:
-        return check_namespace(given)
-    except InvalidArgument as error:
-        error.field = ""
-        raise
+    return unnamed(check_namespace, given)
 
 
 def _prefix(given: object) -> str:

@@ -100,6 +100,15 @@ def _field(name: str, check: Check, given: object) -> Any:
         raise error.within(name) from None
 
 
+def unnamed[R](check: Callable[[Any], R], given: object) -> R:
+    """Runs a check that names its usual field, where the call's own name for it is to stand."""
+    try:
+        return check(given)
+    except InvalidArgument as error:
+        error.field = ""
+        raise
+
+
 def check_identity(given: object, field: str) -> str:
     return str(_field(field, _name, given))
 

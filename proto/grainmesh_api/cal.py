@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from grainmesh_api import calls, limits
+from grainmesh_api.arguments import unnamed
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import Grain
 from grainmesh_api.primitives import Hint
@@ -21,11 +22,7 @@ _PARAMETER_LEVELS = 24  # protobuf reads 100 levels of messages, and a map takes
 
 def _query(given: Any) -> Any:
     """Unlike a search's, it keeps its white space, so that positions are those that were typed."""
-    try:
-        calls.check_query(given)
-    except InvalidArgument as error:
-        error.field = ""
-        raise
+    unnamed(calls.check_query, given)
     return str.__str__(given)
 
 

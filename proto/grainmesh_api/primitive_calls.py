@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from grainmesh_api import limits
-from grainmesh_api.arguments import Address, Check, Fields, Name, Reason, between
+from grainmesh_api.arguments import Address, Check, Fields, Name, Reason, between, unnamed
 from grainmesh_api.calls import Page, Read, Write
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import Grain
@@ -49,11 +49,7 @@ def _half_lives(given: object) -> dict[str, int]:
 
 def _vector(given: Any) -> list[float]:
     """On the wire, no vector is an empty list."""
-    try:
-        packed = None if type(given) is list and not given else pack_vector(given)
-    except InvalidArgument as error:
-        error.field = ""  # the call's check names it
-        raise
+    packed = None if type(given) is list and not given else unnamed(pack_vector, given)
     return array("f", packed or b"").tolist()
 
 

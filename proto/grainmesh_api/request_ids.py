@@ -8,6 +8,7 @@ from grainmesh_api.errors import InvalidArgument
 
 
 def mint(now_ms: int | None = None) -> bytes:
+    """Unlike `uuid.uuid7`, it can go by the store's clock."""
     raw = bytearray((now_ms or time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10))
     raw[6] = raw[6] & 0x0F | 0x70
     raw[8] = raw[8] & 0x3F | 0x80

@@ -81,16 +81,15 @@ class Gate:
             return serve(method, request)
         waits = method in channel.WAITING
         self._meters.enter(caller, waits)
-        outer = keyring.current.set(caller)
         try:
-            if method == "Merge":
-                return self._merge(caller, serve, request)
-            payers = self._admit(caller, method, request)
-            reply = self._serve(caller, serve, method, request, method not in _CHANGING)
-            self._meters.charge(payers, len(reply))
-            return reply
+            with keyring.current.set(caller):
+                if method == "Merge":
+                    return self._merge(caller, serve, request)
+                payers = self._admit(caller, method, request)
+                reply = self._serve(caller, serve, method, request, method not in _CHANGING)
+                self._meters.charge(payers, len(reply))
+                return reply
         finally:
-            keyring.current.reset(outer)
             self._meters.leave(caller, waits)
 
     def stream(self, serve: Stream, method: str, request: bytes) -> Iterator[bytes]:
@@ -231,11 +230,8 @@ class Gate:
 
 
 def _next_as(caller: Caller, replies: Iterator[bytes]) -> bytes | None:
-    outer = keyring.current.set(caller)
-    try:
+    with keyring.current.set(caller):
         return next(replies, None)
-    finally:
-        keyring.current.reset(outer)
 
 
 def _not_ready() -> Unavailable:

@@ -137,10 +137,8 @@ class Reading:
         most = (MAX_READ_GRAINS + 1) * _POSITIONS_A_GRAIN
         positions = [*islice(plan.positions(reader, most), most)]
         self.meter.spend(len(positions) // _POSITIONS_A_GRAIN, 0)
-        for position in reversed(positions):
-            grain = reader.grain_at(indexes.seq_at(position), keep=False)
-            if grain and plan.admits(reader, grain):
-                yield tuple.__new__(Hit, (grain, 0.0))
+        for _, grain in plan.admitted(reader, reversed(positions), keep=False):
+            yield tuple.__new__(Hit, (grain, 0.0))
 
     def count(self, selection: Selection) -> int:
         return listings.count(self.reader, calls.Count(self._namespace, selection))

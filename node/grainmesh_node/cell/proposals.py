@@ -1,19 +1,15 @@
 """Checks an operation that another process proposes. Once logged, every replica must apply it."""
 
-from collections.abc import Callable
-
-import msgspec
-
 from grainmesh_api import limits, messages
-from grainmesh_api.codec import check_blob, encode
+from grainmesh_api.codec import encode
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.slots import SLOTS
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_api.values import check_namespace
 from grainmesh_node.state import commands
-from grainmesh_node.storage import journal, keys, records
-from grainmesh_node.storage.namespace import checked_address, decode_record
+from grainmesh_node.storage import keys
+from grainmesh_node.storage.soundness import check_value
 
 _MAX_AHEAD_MS = 60_000
 _MAX_ID_BYTES = 32
@@ -52,32 +48,3 @@ def check_clock(clock_ms: int, now_ms: int) -> None:
     if clock_ms > now_ms + _MAX_AHEAD_MS:
         ahead_s = (clock_ms - now_ms) // 1000
         raise InvalidArgument(f"the folder's last write is {ahead_s:,} s in the cluster's future")
-
-
-def _check_record(value: bytes) -> None:
-    record = decode_record(value)
-    checked_address(record)
-    check_blob(record.blob)
-
-
-_READERS: dict[bytes, Callable[[bytes], object]] = {
-    keys.STATE: records.decode_state,
-    keys.RECORD: _check_record,
-    keys.VECTORS: records.decode_vectors,
-    keys.JOURNAL: journal.entry_of,
-    keys.STANDING: records.decode_standing,
-    keys.LEASE: records.decode_lease,
-    keys.BALLOT: records.decode_tally,
-}
-
-
-def check_value(suffix: bytes, value: bytes) -> None:
-    """Raises unless the value can be read as what its key, after the namespace, says it is."""
-    kind = suffix[:1]
-    if kind in (keys.RECORD, keys.VECTORS, keys.JOURNAL) and len(suffix) != 1 + keys.SEQ_BYTES:
-        raise InvalidArgument("a key is malformed", reason="ERR_CORRUPT")
-    try:
-        if kind in _READERS:
-            _READERS[kind](value)
-    except msgspec.DecodeError as error:
-        raise InvalidArgument(f"a value is malformed: {error}", reason="ERR_CORRUPT") from None

@@ -19,13 +19,13 @@ from grainmesh_consensus.etcd import identity, member
 from grainmesh_consensus.etcd.client import Etcd, Trimmed
 from grainmesh_consensus.etcd.follower import Follower
 from grainmesh_consensus.etcd.reader import Reader
+from grainmesh_node import offline
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.state import cell_keys
 from grainmesh_node.state.cell import OLDEST_FEATURE, Cell
-from grainmesh_node.state.commands import RaiseFeature, pack, put_catalog
+from grainmesh_node.state.commands import RaiseFeature, pack
 from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage.database import Database
-from grainmesh_node.storage.folder import DataFolder
 
 _START_TIMEOUT_S = 30.0
 
@@ -51,9 +51,8 @@ def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Re
         member.bound(config.listen or config.address, config.trust is not None)
     with ExitStack() as stack:
         survivors: list[tuple[ReplicaConfig, Follower, Machine, Database]] = []
-        for config in (c for c in replicas if (c.data / "rocksdb").exists()):
-            folder = stack.enter_context(closing(DataFolder(config.data)))
-            database = stack.enter_context(closing(Database(folder.rocksdb)))
+        for config in (c for c in replicas if offline.has_database(c.data)):
+            database = stack.enter_context(offline.open_database(config.data))
             follower = Follower(machine := Machine(database))
             if follower.identity:
                 follower.identity.check_is_of(config.cluster, config.cell, str(config.data))
@@ -70,8 +69,7 @@ def recover(replicas: Sequence[ReplicaConfig], catalog: pb.Catalog | None) -> Re
                 catalog = machine.catalog() or catalog
             _check_slots(machine.cell, catalog)
             if catalog.version > machine.catalog_version:
-                stored = put_catalog(catalog)
-                database.write(cell_keys.catalog_writes(stored.version, stored.catalog))
+                offline.write_catalog(database, catalog)
         assert follower.identity
         renewed = follower.identity.recovered_at(follower.position.index)
         # Once the entries are safe in RocksDB, a crash only means running this again.
@@ -133,9 +131,9 @@ def _check_slots(cell: Cell, catalog: pb.Catalog) -> None:
 
 def catalog_in(folder: Path) -> pb.Catalog | None:
     """The catalog of a stopped replica."""
-    if not (folder / "rocksdb").exists():
+    if not offline.has_database(folder):
         return None
-    with closing(DataFolder(folder)) as data, closing(Database(data.rocksdb)) as database:
+    with offline.open_database(folder) as database:
         return cell_keys.catalog(database.get)
 
 

@@ -10,10 +10,11 @@ from grainmesh_api.errors import no_such_grain
 from grainmesh_api.grain import Grain, shared_payload
 from grainmesh_api.graph import Link
 from grainmesh_api.messages import read_token
-from grainmesh_api.schema import COMMON, TYPES, type_of
+from grainmesh_api.schema import COMMON, type_of
 from grainmesh_node.graph.replies import weight
 from grainmesh_node.graph.view import View
 from grainmesh_node.query.listings import page_of
+from grainmesh_node.rules.fields import INDEX
 from grainmesh_node.storage import indexes
 from grainmesh_node.storage.namespace import NamespaceReader
 
@@ -24,12 +25,6 @@ _FIELDS = (
     *("related_to", "derived_from", "premises", "depends_on", "parent_goals"),
     *("parent_message_id", "parent_task_id", "dissent_grains", "prior_consent"),
 )
-_INDEXES = {
-    name: kind.indexes[kind.fields[name].key][0]
-    for kind in TYPES.values()
-    for name in _FIELDS
-    if name in kind.fields
-}
 _NUMBER_BYTES = 4
 
 
@@ -68,7 +63,7 @@ def references(grain: Grain) -> list[Reference]:
 def terms_naming(addresses: Collection[str], relations: Collection[str]) -> list[bytes]:
     """A relation_type may be any text, so related_to is always looked at."""
     fields = [f for f in _FIELDS if not relations or f in relations or f == _RELATED.name]
-    return [indexes.value_term(_INDEXES[f], address) for f in fields for address in addresses]
+    return [indexes.value_term(INDEX[f], address) for f in fields for address in addresses]
 
 
 def list_links(reader: NamespaceReader, call: graph.ListLinks) -> Page[Link]:

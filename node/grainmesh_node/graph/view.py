@@ -10,7 +10,6 @@ from grainmesh_node.query.entities import Names
 from grainmesh_node.query.plan import plan_of
 from grainmesh_node.rules import links
 from grainmesh_node.rules.fields import as_address
-from grainmesh_node.storage import indexes
 from grainmesh_node.storage.namespace import NamespaceReader
 
 _READ_AHEAD = 16
@@ -65,12 +64,12 @@ class View:
         self, terms: list[list[bytes]], after: bytes = b""
     ) -> Iterator[tuple[bytes, Grain]]:
         """The selected grains with a term of each list, and their positions, newest first."""
-        reader, plan = self.reader, self.plan
-        for position in plan.positions(reader, _READ_AHEAD, after, terms, self._leap):
-            self.spend()
-            grain = reader.grain_at(indexes.seq_at(position))
-            if grain and plan.admits(reader, grain):
-                yield position, grain
+        positions = self.plan.positions(self.reader, _READ_AHEAD, after, terms, self._leap)
+        return self.plan.admitted(self.reader, map(self._paid_for, positions), keep=True)
+
+    def _paid_for(self, position: bytes) -> bytes:
+        self.spend()
+        return position
 
     def named(self, text: str) -> str:
         """The node that a caller means, who may write an entity's name in any case."""

@@ -13,6 +13,12 @@ KEY = {
     for kind in ("belief", "action", "goal", "consent", "reasoning")
     for name, field in TYPES[kind].fields.items()
 }
+INDEX = {
+    name: kind.indexes[field.key][0]
+    for kind in TYPES.values()
+    for name, field in kind.fields.items()
+    if field.key in kind.indexes
+}
 
 
 def text(payload: Payload, name: str) -> str | None:

@@ -5,22 +5,12 @@ from typing import NamedTuple
 
 from grainmesh_api.codec import payload_of
 from grainmesh_api.payload import Payload
-from grainmesh_api.schema import TYPES
 from grainmesh_node.rules import fields
 from grainmesh_node.storage import indexes
 from grainmesh_node.storage.namespace import NamespaceKeys, NamespaceReader, checked_address
 from grainmesh_node.storage.records import Record
 
 MAX_HOPS = 16
-
-_INDEXES = {
-    name: TYPES[kind].indexes[fields.KEY[name]][0]
-    for kind, names in (
-        ("reasoning", ("derived_from", "premises", "related_to", "processing_basis")),
-        ("goal", ("depends_on",)),
-    )
-    for name in names
-}
 
 
 class Held(NamedTuple):
@@ -88,7 +78,7 @@ def ancestors(space: NamespaceKeys, parents: list[bytes]) -> Iterator[Held]:
 
 
 def term_of(field: str, address: bytes) -> bytes:
-    return indexes.value_term(_INDEXES[field], address.hex())
+    return indexes.value_term(fields.INDEX[field], address.hex())
 
 
 def referrers(reader: NamespaceReader, field: str, address: bytes) -> Iterator[Held]:

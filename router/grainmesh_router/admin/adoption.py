@@ -1,8 +1,7 @@
 """Copies an embedded store's namespaces into a cluster key by key, so nothing of them is lost."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import msgspec
@@ -10,17 +9,17 @@ import msgspec
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.slots import slot_of
-from grainmesh_node import clock
+from grainmesh_node import clock, offline
 from grainmesh_node.cell import proposals
 from grainmesh_node.cell.mover import PAGE_BYTES
 from grainmesh_node.rpc.cell_client import CellClient
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import cell_keys, commands
 from grainmesh_node.storage import keys, records, touched
-from grainmesh_node.storage.database import Database, Snapshot
-from grainmesh_node.storage.folder import DataFolder
+from grainmesh_node.storage.database import Snapshot
 from grainmesh_node.storage.namespace import NamespaceReader, namespaces
 from grainmesh_node.storage.records import Model, NamespaceState
+from grainmesh_node.storage.soundness import check_value
 
 _NAMESPACES_AT_ONCE = 200
 
@@ -33,14 +32,10 @@ class Adopted(msgspec.Struct):
 
 def adopt(cells: Cells, path: Path, progress: Callable[[int, int], object]) -> Adopted:
     """`progress` gets the grains done and their total. The folder's data is left as it is."""
-    if not (path / "rocksdb").is_dir():
+    if not offline.has_database(path):
         raise InvalidArgument(f"{path} is not a data folder")
     cells.refresh()
-    with (
-        closing(DataFolder(path)) as folder,
-        closing(Database(folder.rocksdb)) as database,
-        database.read() as snapshot,
-    ):
+    with offline.open_database(path) as database, database.read() as snapshot:
         advice = "run `grainmesh reindex --data FOLDER --embedder {theirs}` first"
         return copy(cells, snapshot, progress, lambda: None, advice)
 
@@ -85,7 +80,7 @@ def _sound_states(snapshot: Snapshot) -> dict[str, NamespaceState]:
             continue
         if (state := reader.load_state()).seq and not (cell and cell.refusal(reader.name)):
             for suffix, value in snapshot.items(reader.prefix):
-                proposals.check_value(suffix, value)
+                check_value(suffix, value)
             states[reader.name] = state
     return states
 
@@ -106,11 +101,9 @@ def _groups(
 ) -> Iterator[tuple[CellClient, dict[str, tuple[int, bytes]]]]:
     for cell in sorted(cells.catalog.cells):
         names = (name for name in states if cells.catalog.owners[slot_of(name)] == cell)
-        while group := list(islice(names, _NAMESPACES_AT_ONCE)):
-            yield (
-                cells.client(cell),
-                {name: (states[name].seq, states[name].head) for name in group},
-            )
+        for group in batched(names, _NAMESPACES_AT_ONCE, strict=False):
+            heads = {name: (states[name].seq, states[name].head) for name in group}
+            yield cells.client(cell), heads
 
 
 def _agree_on_model(

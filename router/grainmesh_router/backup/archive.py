@@ -4,12 +4,11 @@ A part has the pages of whole slots, each page after its length in four bytes.
 """
 
 import hashlib
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import msgspec
 
@@ -21,6 +20,7 @@ from grainmesh_node.state.cell import SUPPORTED_FEATURE
 from grainmesh_node.storage import folder as data_folder
 from grainmesh_node.storage.folder import sync_folder
 from grainmesh_node.storage.records import Model
+from grainmesh_router import whole_files
 
 FORMAT = 1
 
@@ -92,10 +92,6 @@ def check_versions(what: str, own_format: int, data_format: int, feature: int) -
             raise InvalidArgument(cause, reason="ERR_VERSION")
 
 
-def create_private(path: Path) -> BinaryIO:
-    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
-
-
 def framed(page: bytes) -> bytes:
     return len(page).to_bytes(_LENGTH_BYTES) + page
 
@@ -106,10 +102,7 @@ def seal(path: Path, manifest: Manifest, checksums: dict[str, str]) -> None:
     listed = checksums | {MANIFEST: hashlib.sha256(text).hexdigest()}
     lines = "".join(f"{checksum}  {name}\n" for name, checksum in sorted(listed.items()))
     for name, content in ((MANIFEST, text), (CHECKSUMS, lines.encode())):
-        with create_private(path / name) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        whole_files.write_new(path / name, content, whole_files.PRIVATE)
     sync_folder(path)
     (path / UNFINISHED).unlink()
     sync_folder(path)

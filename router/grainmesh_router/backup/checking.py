@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from grainmesh_api.errors import Error
-from grainmesh_node.cell import proposals
 from grainmesh_node.storage import keys
+from grainmesh_node.storage.soundness import check_value
 from grainmesh_router.backup.archive import Archive
 
 
@@ -19,7 +19,7 @@ def check(archive: Archive, progress: Callable[[int, int], object] = lambda *_: 
             grains += suffix[:1] == keys.RECORD
             try:
                 if has_content:
-                    proposals.check_value(suffix, value)
+                    check_value(suffix, value)
             except Error as error:
                 raise archive.damaged(
                     error.cause.removesuffix("; run `grainmesh verify`")

@@ -16,17 +16,15 @@ from grainmesh_api.governance import SYSTEM_NAMESPACE
 from grainmesh_api.slots import SLOTS, first_slot
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_api.v1.service_pb2 import ListNamespacesRequest
-from grainmesh_node import clock
+from grainmesh_node import clock, offline
 from grainmesh_node.access import registry
 from grainmesh_node.access.cluster import SharedCatalog
 from grainmesh_node.cell import proposals
 from grainmesh_node.rpc.cells import Cells
-from grainmesh_node.state import cell_keys
-from grainmesh_node.state.commands import put_catalog
 from grainmesh_node.storage import folder as data_folder
 from grainmesh_node.storage import keys, touched
 from grainmesh_node.storage.database import Database
-from grainmesh_node.storage.folder import DataFolder, sync_folder
+from grainmesh_node.storage.folder import sync_folder
 from grainmesh_node.storage.namespace import namespaces
 from grainmesh_router.admin import adoption, balancing
 from grainmesh_router.backup import places, staging
@@ -105,7 +103,7 @@ def into_folder(plan: Plan, path: Path, progress: Progress = lambda *_: None) ->
         work.mkdir(mode=0o700)
         sync_folder(path)
         try:
-            with closing(DataFolder(work)) as folder, closing(Database(folder.rocksdb)) as database:
+            with offline.open_database(work) as database:
                 restored = plan.stage(database, clock.wall_ms(), progress)
                 _finish_store(database, plan, restored)
             for name in (data_folder.ROCKSDB, data_folder.FORMAT_FILE):
@@ -128,8 +126,7 @@ def _undo(path: Path) -> None:
 
 def _finish_store(database: Database, plan: Plan, restored: Restored) -> None:
     if (access := plan.access()) is not None:
-        stored = put_catalog(pb.Catalog(version=1, access=access))
-        database.write(cell_keys.catalog_writes(stored.version, stored.catalog))
+        offline.write_catalog(database, pb.Catalog(version=1, access=access))
         restored.tokens = len(access.tokens)
     last_erasure = touched.number_at(database, keys.LAST_ERASURE)
     if plan.tombstones or last_erasure:

@@ -1,7 +1,7 @@
 """What a backup is read from: servers, a cluster's cells, or a data folder that is not open."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from grainmesh_api import messages
@@ -9,11 +9,10 @@ from grainmesh_api.channel import Channel
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_api.v1.backup_pb2 import ReadBackupRequest
 from grainmesh_api.v1.backup_pb2 import ReadBackupResponse as Piece
+from grainmesh_node import offline
 from grainmesh_node.backup import reading
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.state import cell_keys
-from grainmesh_node.storage.database import Database
-from grainmesh_node.storage.folder import DataFolder
 
 Source = Callable[[ReadBackupRequest], Generator[Piece]]
 
@@ -61,7 +60,7 @@ def forward(cells: Cells, serialized: bytes) -> Iterator[bytes]:
 
 @contextmanager
 def of_folder(path: Path) -> Iterator[Source]:
-    with closing(DataFolder(path)) as folder, closing(Database(folder.rocksdb)) as database:
+    with offline.open_database(path) as database:
         if cell_keys.cell(database.get):
             cause = f"{path} is one replica's folder; back up its cluster through a router"
             raise InvalidArgument(cause, reason="ERR_FOLDER")

@@ -19,6 +19,7 @@ from grainmesh_api.slots import SLOTS
 from grainmesh_api.status import OF_ONE_COPY
 from grainmesh_api.v1.backup_pb2 import BackupOrigin, ReadBackupRequest
 from grainmesh_node.storage import records, room
+from grainmesh_router import whole_files
 from grainmesh_router.backup import archive, places
 from grainmesh_router.backup.archive import Kind, Manifest, Part, Summary
 from grainmesh_router.backup.sources import Source
@@ -124,7 +125,7 @@ class _Taker:
             self._add_origin(origin)
             name = archive.PARTS.replace("*", f"{next(self._numbers):04}")
             part, digest = Part(name, origin.cell, origin.index), hashlib.sha256()
-            with archive.create_private(self._path / name) as file:
+            with whole_files.create(self._path / name, whole_files.PRIVATE) as file:
                 try:
                     for piece in pieces:
                         if self._stopped.is_set():

@@ -18,7 +18,7 @@ from grainmesh_api import certificates
 from grainmesh_api.certificates import AS_CLIENT, AS_SERVER, CA, CERTIFICATE, KEY, to_pem
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.secrets import new_secret
-from grainmesh_node.storage.folder import sync_folder
+from grainmesh_router import whole_files
 from grainmesh_router.init.authority import Pair, general_name
 
 SETTINGS, TOKEN, AUTHORITIES = "grainmesh.toml", "admin-token", "ca"
@@ -61,8 +61,8 @@ def create(folder: Path, names: Sequence[str], node_names: Sequence[str], days: 
         (folder / side.folder).mkdir(mode=0o700)
         _trust(folder, side, [authority := Pair.authority(f"{side.title} CA")])
         _issue(folder, side, authority, [*hosts, *LOOPBACK], days)
-    _write(folder / TOKEN, f"{new_secret()}\n".encode(), secret=True)
-    _write(folder / SETTINGS, _SETTINGS.encode())
+    whole_files.replace(folder / TOKEN, f"{new_secret()}\n".encode(), whole_files.PRIVATE)
+    whole_files.replace(folder / SETTINGS, _SETTINGS.encode())
 
 
 def renew(folder: Path, names: Sequence[str], node_names: Sequence[str], days: float) -> None:
@@ -106,7 +106,7 @@ def own_cluster_tls(folder: Path) -> Path:
     side = _SIDES[1]._replace(folder="own-tls")
     authority = Pair.authority(f"{side.title} CA")
     (folder / side.folder).mkdir(mode=0o700, exist_ok=True)
-    _write(folder / side.folder / CA, to_pem([authority.certificate]))
+    whole_files.replace(folder / side.folder / CA, to_pem([authority.certificate]))
     _issue(folder, side, authority, LOOPBACK, _OWN_DAYS)
     return folder / side.folder
 
@@ -169,28 +169,15 @@ def _key_path(folder: Path, side: _Side, certificate: x509.Certificate) -> Path:
 def _trust(folder: Path, side: _Side, authorities: list[Pair]) -> None:
     keys = {_key_path(folder, side, pair.certificate): pair for pair in authorities}
     for path, pair in keys.items():
-        _write(path, pair.key_pem(), secret=True)
+        whole_files.replace(path, pair.key_pem(), whole_files.PRIVATE)
     bundle = to_pem([pair.certificate for pair in authorities])
-    _write(folder / side.folder / CA, bundle)
-    _write(folder / AUTHORITIES / f"{side.stem}.crt", bundle)
+    whole_files.replace(folder / side.folder / CA, bundle)
+    whole_files.replace(folder / AUTHORITIES / f"{side.stem}.crt", bundle)
     for path in set((folder / AUTHORITIES).glob(f"{side.stem}-{'[0-9a-f]' * 8}.key")) - set(keys):
         path.unlink()
 
 
 def _issue(folder: Path, side: _Side, authority: Pair, hosts: Sequence[str], days: float) -> None:
     pair = authority.issue(side.title, hosts, side.roles, days)
-    _write(folder / side.folder / KEY, pair.key_pem(), secret=True)
-    _write(folder / side.folder / CERTIFICATE, to_pem([pair.certificate]))
-
-
-def _write(path: Path, content: bytes, secret: bool = False) -> None:
-    """Whole or not at all. A secret is never readable by others, even for a moment."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.unlink(missing_ok=True)
-    mode = 0o600 if secret else 0o644
-    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_folder(path.parent)
+    whole_files.replace(folder / side.folder / KEY, pair.key_pem(), whole_files.PRIVATE)
+    whole_files.replace(folder / side.folder / CERTIFICATE, to_pem([pair.certificate]))

@@ -1,24 +1,21 @@
 """Runs the cluster that a folder's layout describes, and follows changes to that layout."""
 
-import ssl
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Self
 
 import filelock
-import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from grainmesh_api import callers, channel
+from grainmesh_api import callers
 from grainmesh_api.addresses import Address
 from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error, InvalidArgument, Unavailable
 from grainmesh_api.secrets import read_admin_secret
 from grainmesh_consensus.etcd import member
+from grainmesh_node import offline
 from grainmesh_node.cell.peers import SERVING
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.rpc.guard import Guard
@@ -28,6 +25,7 @@ from grainmesh_router.admin import balancing
 from grainmesh_router.admin.status import cluster_status
 from grainmesh_router.init.folder import own_cluster_tls
 from grainmesh_router.local import layout as layouts
+from grainmesh_router.local import readiness
 from grainmesh_router.local.layout import Layout
 from grainmesh_router.local.processes import GRAINMESH, Key, Processes, replica_arguments
 
@@ -75,6 +73,7 @@ class LocalCluster:
         self._options = options
         self._say = say
         self._mourned: set[int] = set()
+        self._waiting_since = 0.0
         token = read_admin_secret(options.admin_token_file) if options.admin_token_file else None
         self.trust = Trust.of(cluster_tls=options.cluster_tls)
         self._guard = Guard.for_clients(options.tls, token, self.trust)
@@ -86,27 +85,26 @@ class LocalCluster:
             self._lock.acquire(timeout=1.0, blocking=True)
         except filelock.Timeout:
             raise Unavailable(f"the cluster in {self.folder} is already up") from None
-        try:
+        with ExitStack() as held:
+            held.callback(self._lock.release)
             # The router starts last, so a busy port is looked for first.
             with web.listen(bound, "--port") as probe:
                 self.address = str(Address(bound.host, probe.getsockname()[1]))
-                self._http = web.listen_beside(bound, options.http_port)
+                self._http = held.enter_context(web.listen_beside(bound, options.http_port))
             self._http_port = self._http.getsockname()[1]
             self.url = web.url_of(self._http, secure=bool(options.tls))
             if token and not self.trust:
                 self.trust = Trust.of(cluster_tls=own_cluster_tls(self.folder))
             self.layout = self._prepare_layout()
-        except BaseException:
-            self._lock.release()
-            raise
-        self.processes = Processes(self.folder)
-        metadata = callers.metadata_of(token) if token else None
-        self.cells = Cells(self.layout.nodes(), self.layout.cluster, metadata, self.trust)
+            self.processes = Processes(self.folder)
+            metadata = callers.metadata_of(token) if token else None
+            self.cells = Cells(self.layout.nodes(), self.layout.cluster, metadata, self.trust)
+            held.pop_all()
 
     def _prepare_layout(self) -> Layout:
         options = self._options
         if not (self.folder / layouts.FILE).exists():
-            if (self.folder / "rocksdb").exists() or any(self.folder.glob("cell-*")):
+            if offline.has_database(self.folder) or any(self.folder.glob("cell-*")):
                 raise InvalidArgument(
                     f"{self.folder} holds data but no {layouts.FILE}. Start the cluster in a new "
                     "folder; `grainmesh cluster adopt` brings an embedded store into it"
@@ -201,11 +199,8 @@ class LocalCluster:
     def _router_serves(self) -> bool:
         at = Address.parse(self.address).on_this_host()
         if self._guard.tls:
-            return _is_ready(Address(at.host, self._http_port))
-        with grpc.insecure_channel(str(at), channel.OPTIONS) as to_router, suppress(grpc.RpcError):
-            reply = health_pb2_grpc.HealthStub(to_router).Check(health_pb2.HealthCheckRequest(), 2)
-            return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
-        return False
+            return readiness.by_https(Address(at.host, self._http_port))
+        return readiness.by_grpc(at)
 
     def _await(self, reached: Callable[[], bool]) -> None:
         self._waiting_since = said_at = time.monotonic()
@@ -266,19 +261,6 @@ class LocalCluster:
             with suppress(Unavailable):
                 self.cells.refresh()
                 self._mark_founded()
-
-
-def _is_ready(http: Address) -> bool:
-    """We may lack the CA of our own router. Nothing secret is sent, so it is not verified."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    with (
-        closing(HTTPSConnection(*http, timeout=5, context=context)) as connection,
-        suppress(OSError, HTTPException),
-    ):
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status == 200
-    return False
 
 
 def _flags(**values: object) -> list[str]:

@@ -13,7 +13,8 @@ import msgspec
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_node.cell.config import ReplicaConfig
-from grainmesh_node.storage.folder import check_format, check_restored, sync_folder
+from grainmesh_node.storage.folder import check_format, check_restored
+from grainmesh_router import whole_files
 
 FILE = "cluster.json"
 FORMAT = 1
@@ -140,14 +141,7 @@ def check_formats(folder: Path) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Replaces the file whole, so that a reader or a crash never sees part of it."""
-    draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
-        file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_folder(path.parent)
+    whole_files.replace(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 @contextmanager

@@ -39,11 +39,8 @@ class _Owner:
     def answer(self, request: Request) -> bytes:
         if request.secret is None:  # whoever can open the folder has all of it
             return self._serve(request.method, request.body)
-        outer = callers.presented.set(callers.Credentials(request.secret))
-        try:
+        with callers.presented.set(callers.Credentials(request.secret)):
             return self._gate.invoke(self._serve, request.method, request.body)
-        finally:
-            callers.presented.reset(outer)
 
     def close(self) -> None:
         self._listener.close()  # first, or it could remove the socket of the next owner
