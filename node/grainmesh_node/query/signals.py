@@ -123,9 +123,12 @@ class Signals:
         if question.asks_when:
             parts["when"] = WHEN_WEIGHT * np.array(list(map(wording.tells_when, grains)))
         if wanted := question.identifiers:
-            texts = map(wording.lower_text, grains)
-            had = [sum(has_identifier(text, each) for each in wanted) for text in texts]
-            parts["identifier"] = IDENTIFIER_WEIGHT * np.array(had) / len(wanted)
+            had = np.zeros(len(grains))
+            for row, text in enumerate(map(wording.lower_text, grains)):
+                for each in wanted:
+                    if each in text and has_identifier(text, each):
+                        had[row] += 1
+            parts["identifier"] = IDENTIFIER_WEIGHT * had / len(wanted)
         return parts
 
 

@@ -1,5 +1,8 @@
 """What ranking reads from a grain's text. It is kept with the decoded grain, and goes with it."""
 
+from itertools import repeat
+from operator import contains
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +19,7 @@ Mask = NDArray[np.bool]
 _LONG_TERMS = 100  # a longer text has many terms by chance
 _READ_CHARS = 4000
 _MAX_SUBJECT_CHARS = 200
+_NOBODY = frozenset[str]()
 _SUBJECT = COMMON.fields["subject"].key
 
 
@@ -75,15 +79,16 @@ def named_subject(grain: Grain, terms: frozenset[str]) -> frozenset[str]:
         readable = type(subject) is str and len(subject) <= _MAX_SUBJECT_CHARS
         own = frozenset(analysis.query_terms(str(subject)) if readable else ())
         grain.forms.subject_terms = own
-    return own if own <= terms else frozenset()
+    return own if own <= terms else _NOBODY
 
 
 def term_weights(wordings: list[Wording], terms: list[str]) -> Column:
     """How much each text has of each term."""
     has = np.zeros((len(wordings), len(terms)))
     if len(terms) <= analysis.FEW_TERMS:
-        spaced = [f" {term} " for term in terms]
-        has.flat[:] = [term in wording.terms for wording in wordings for term in spaced]
+        texts = [wording.terms for wording in wordings]
+        for column, term in enumerate(terms):
+            has[:, column] = np.frombuffer(bytes(map(contains, texts, repeat(f" {term} "))), bool)
     else:
         columns = {term: column for column, term in enumerate(terms)}
         for row, wording in zip(has, wordings, strict=True):

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from grainmesh_api import primitive_calls
 from grainmesh_api.calls import Use
+from grainmesh_api.codec import payload_of
 from grainmesh_api.payload import Payload
-from grainmesh_api.primitives import ALIASES, primitive_of
+from grainmesh_api.primitives import ALIASES, MARK, Primitive, primitive_of
 from grainmesh_api.schema import type_of
 from grainmesh_node.rules import fields, links
 from grainmesh_node.rules.links import Held
@@ -20,6 +21,7 @@ from grainmesh_node.storage.usage import Usage
 
 # These are searched, but a grain makes the same claim whatever they hold.
 _ASIDE = (ALIASES, "decision_rationale", fields.KEY["state_reason"])
+_MARK_KEY = MARK.encode()
 _ENDS = {"confirmed": True, "failed": False}
 
 
@@ -83,12 +85,18 @@ def _is_allowed(txn: Transaction, basis: bytes) -> bool:
 def refresh(txn: Transaction, operation: commands.Use) -> None:
     """Only a step's first use counts, so a copy of the command, or another replica's, is idle."""
     half_lives_s = usage.half_lives_s(txn.state)
-    for grain in filter(None, (links.at(txn, seq) for seq in operation.seqs)):
-        if half_life_s := half_lives_s.get(primitive_of(grain.code, grain.payload) or ""):
-            was, step_ms = usage.of(txn, grain.seq), usage.step_ms(half_life_s)
+    for seq in operation.seqs:
+        record = txn.record(seq)
+        if record and (half_life_s := half_lives_s.get(_primitive_of(record.blob) or "")):
+            was, step_ms = usage.of(txn, seq), usage.step_ms(half_life_s)
             if was.used_ms // step_ms < txn.time_ms // step_ms:
                 # It counts from the next step on, so the cached factors stay as they are.
-                _store(txn, grain.seq, replace(was, used_ms=txn.time_ms, ranked_ms=was.used_ms))
+                _store(txn, seq, Usage(was.successes, was.failures, txn.time_ms, was.used_ms))
+
+
+def _primitive_of(blob: bytes) -> Primitive | None:
+    """Readers wait while uses are applied, so a blob that cannot have a mark is not decoded."""
+    return primitive_of(blob[2], payload_of(blob) if _MARK_KEY in blob else {})
 
 
 def set_decay(txn: Transaction, call: primitive_calls.SetDecay) -> None:

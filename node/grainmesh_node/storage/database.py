@@ -184,8 +184,8 @@ class Database:
         """Writes atomically, unsynced. Readers of the namespaces in `hide` wait for `publish`."""
         batch = rocksdict.WriteBatch(raw_mode=True)
         put = batch.put
-        for key, value in writes.items():
-            if value is None:
+        for key in sorted(writes):  # RocksDB looks for each key's place from that of the last
+            if (value := writes[key]) is None:
                 batch.delete(key)
             else:
                 put(key, value)

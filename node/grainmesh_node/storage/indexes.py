@@ -66,9 +66,11 @@ def end_term(term: bytes, relation: str | None = None) -> bytes:
     It keeps the term's start, so its keys lie beside the term's and take little room. Terms this
     short can collide, so a reader must test each grain.
     """
-    if relation is None:
-        return term[:_END_BYTES] + _ANY_RELATION
-    return term[:_END_BYTES] + blake2b(relation.encode(), digest_size=3).digest()
+    return term[:_END_BYTES] + (_ANY_RELATION if relation is None else _relation_part(relation))
+
+
+def _relation_part(relation: str) -> bytes:
+    return blake2b(relation.encode(), digest_size=3).digest()
 
 
 def primitive_term(primitive: str) -> bytes:
@@ -102,16 +104,16 @@ def index_keys(
             found.append(stem + joint_term(field.rule.index, value, other) + place)
     indexed = kind.indexes
     ends = ENDS if has_end_terms and blob[2] == BELIEF else ()
+    tails = [_ANY_RELATION + place]  # what follows the start of an end's term
+    if ends and type(relation := payload.get(_RELATION)) is str:
+        tails.append(_relation_part(relation) + place)
     for key, value in payload.items():
         if key not in indexed:
             continue
         number, path = indexed[key]
         if key in ends:
-            relation = payload.get(_RELATION)
             for text in (value,) if type(value) is str else _texts(value, ()):
-                found.append(stem + end_term(term := value_term(number, text)) + place)
-                if type(relation) is str:
-                    found.append(stem + end_term(term, relation) + place)
+                found += map((stem + value_term(number, text)[:_END_BYTES]).__add__, tails)
         elif type(value) is str and not path:
             found.append(stem + value_term(number, value) + place)
         else:

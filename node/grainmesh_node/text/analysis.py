@@ -5,7 +5,7 @@ import unicodedata
 import regex
 import tantivy
 
-VERSION = b"4"
+VERSION = b"5"
 """Raise this with any change to what the index holds for a grain, so that indexes rebuild."""
 
 FEW_TERMS = 32

@@ -69,6 +69,7 @@ class Resident:
         try:
             updates = self._read(namespace) if self._loading else None
             whole = updates is not None and all(postings.put(u[1], u[2]) for u in updates)
+            postings.prepare()
         finally:
             with self._lock:
                 if whole and all(postings.put(seq, doc) for _, seq, doc, _ in since):

@@ -4,7 +4,7 @@ import json
 import math
 import shutil
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from heapq import heappushpop
 from pathlib import Path
@@ -14,6 +14,7 @@ import msgspec
 import tantivy
 from tantivy import Occur, Query
 
+from grainmesh_node.text.analysis import FEW_TERMS
 from grainmesh_node.text.checksums import damaged_files
 
 K1, B = 1.2, 0.75  # tantivy's own, which it does not let us set
@@ -42,6 +43,7 @@ def _schema() -> tantivy.Schema:
 
 
 _SCHEMA = _schema()
+_encode = msgspec.json.encode
 
 
 def _term(field: str, value: str | int) -> Query:
@@ -93,7 +95,7 @@ class Document(msgspec.Struct, gc=False):
     current: bool
     terms: str  # each as `^tenant` + term + space, so that no term is found within another
     length: int
-    repeats: list[str]  # a term, without its tenant, for each time that it occurs again
+    repeats: dict[str, int]  # by term, without its tenant, the counts above one
 
 
 Update = tuple[str, int, Document | None, bool]  # namespace, seq, what it now is, is it new
@@ -106,9 +108,13 @@ def spell(tenant: str, term: str) -> str:
 def document(seq: int, tenant: str, current: bool, terms: list[str]) -> Document:
     lead = spell(tenant, "")
     spelled = lead + f" {lead}".join(terms) + " " if terms else ""
-    repeats = []
+    repeats: dict[str, int] = {}
     if len(unseen := set(terms)) < len(terms):
-        repeats = [term for term in terms if term not in unseen or unseen.remove(term)]  # type: ignore[func-returns-value]
+        for term in terms:
+            if term in unseen:
+                unseen.remove(term)
+            else:
+                repeats[term] = repeats.get(term, 1) + 1
     return Document(seq, tenant, current, spelled, rounded_length(len(terms)), repeats)
 
 
@@ -138,9 +144,10 @@ class Segments:
         added.add_unsigned("seq", doc.seq)
         added.add_unsigned("length", doc.length)
         summary = (doc.seq << 8 | _LENGTH_CODES[doc.length]) << _FILTER_BITS
-        added.add_unsigned("summary", summary | _bits(doc.repeats))
         if doc.repeats:
-            added.add_bytes("repeats", " ".join(doc.repeats).encode())
+            summary |= _bits(doc.repeats)
+            added.add_bytes("repeats", _encode(doc.repeats))
+        added.add_unsigned("summary", summary)
         (self._writer or self._open_writer()).add_document(added)
 
     def delete(self, seq: int, tenants: list[str]) -> None:
@@ -304,19 +311,26 @@ class Searcher:
             factor = (base + theirs * length) / (base + ours * length)
             score = raw * factor
             if summary & query_bits:
-                repeats = self._repeats(address)
-                for term in rarities.keys() & repeats:
-                    count = 1 + repeats.count(term)
+                for term, count in self._repeats(address, rarities):
                     scored = factor * gain(count, length, all_mean)
                     score += rarities[term] * (gain(count, length, mean_length) - scored)
             scores[seq] = score
             heappushpop(best, score)
         return scores, False
 
-    def _repeats(self, address: tantivy.DocAddress) -> list[str]:
+    def _repeats(
+        self, address: tantivy.DocAddress, terms: Collection[str]
+    ) -> Iterator[tuple[str, int]]:
+        """A long text has thousands, so the few that are wanted are looked for in place."""
         stored: Any = self._searcher.doc(address).get_first("repeats")
-        repeats: list[str] = stored.decode().split(" ")
-        return repeats
+        if len(terms) > FEW_TERMS:
+            counts: dict[str, int] = msgspec.json.decode(stored)
+            yield from ((term, count) for term, count in counts.items() if term in terms)
+            return
+        for term in terms:
+            if (at := stored.find(key := _encode(term) + b":")) >= 0:
+                start = at + len(key)
+                yield term, int(stored[start : stored.find(b",", start)])  # or up to the last "}"
 
     def _idf(self, postings: int) -> float:
         return idf(postings, self._all_documents)

@@ -13,6 +13,7 @@ from grainmesh_node.vectors.stored import Entry
 _GONE, _SUPERSEDED, _CURRENT = 0, 1, 2
 _GROWTH = 1.25
 _COPY_COST = 4  # copying a row and scoring it, against scoring it in place
+_BISECTION_COST = 8  # finding one seq, against testing one row
 _OVERHEAD_BYTES = 1024  # the Python objects, which outweigh a namespace of a few short vectors
 
 
@@ -22,6 +23,16 @@ class _Rows(NamedTuple):
     vectors: NDArray[np.float32]  # of length 1, with spare rows after the last seq's
     lowest: int  # of the standings
     chunked: bool = False  # whether any grain has several rows, which follow each other
+    rising: bool = False  # whether each seq is above the last
+
+    def among(self, wanted: Collection[int]) -> NDArray[np.intp]:
+        """The rows of those seqs, in order."""
+        asked = np.fromiter(wanted, np.int64, len(wanted))
+        if not (self.rising and len(asked) * _BISECTION_COST < len(self.seqs)):
+            return np.flatnonzero(np.isin(self.seqs, asked))
+        asked.sort()
+        rows = self.seqs[:-1].searchsorted(asked)
+        return rows[self.seqs[rows] == asked]
 
 
 class Matrix:
@@ -45,7 +56,7 @@ class Matrix:
         latest = {entry[0]: entry for entry in entries}
         if not latest:
             return
-        seqs, standings, vectors, _, _ = self._rows
+        seqs, standings, vectors, *_ = self._rows
         if len(seqs) and min(latest) <= seqs.max():
             standings = standings.copy()
             rows = np.flatnonzero(np.isin(seqs, list(latest)) & (standings != _GONE))
@@ -69,21 +80,24 @@ class Matrix:
             np.divide(block, lengths[:, None], out=vectors[len(seqs) : len(seqs) + len(new)])
             seqs = np.concatenate((seqs, owners))
             standings = np.concatenate((standings, np.array(currents, np.int8) + _SUPERSEDED))
-        lowest, chunked = int(standings.min(initial=_CURRENT)), bool((seqs[1:] == seqs[:-1]).any())
-        self._rows = _Rows(seqs, standings, vectors, lowest, chunked)
+        lowest, rising = int(standings.min(initial=_CURRENT)), bool((seqs[1:] > seqs[:-1]).all())
+        chunked = not rising and bool((seqs[1:] == seqs[:-1]).any())
+        self._rows = _Rows(seqs, standings, vectors, lowest, chunked, rising)
 
     def search(
         self, vector: bytes, limit: int, among: Collection[int] | None, with_superseded: bool
     ) -> list[tuple[int, float]]:
-        seqs, standings, vectors, lowest, chunked = self._rows
+        seqs, standings, vectors, lowest, chunked, _ = held = self._rows
         vectors = vectors[: len(seqs)]
         needed = _SUPERSEDED if with_superseded else _CURRENT
         rows = None
         if among is not None or lowest < needed:
-            allowed = standings >= needed
-            if among is not None:
-                allowed &= np.isin(seqs, np.fromiter(among, np.int64, len(among)))
-            seqs = seqs[rows := np.flatnonzero(allowed)]
+            if among is None:
+                rows = np.flatnonzero(standings >= needed)
+            else:
+                rows = held.among(among)
+                rows = rows[standings[rows] >= needed]
+            seqs = seqs[rows]
             if len(rows) * _COPY_COST < len(vectors):
                 vectors, rows = vectors[rows], None
         query = np.frombuffer(vector, "<f4")
