@@ -9,8 +9,8 @@ from grainmesh_bench.options import count_option, json_option, scratch_option, s
 
 @click.command()
 @some_of_option("--target", "targets", "embedded", "server", "cluster")
-@count_option("--rounds", 16, "Of a side.", least=2)
-@click.option("--round-seconds", type=click.FloatRange(0.01, 60), default=0.2, show_default=True)
+@count_option("--rounds", 12, "Of a side, each made of short turns.", least=2)
+@click.option("--round-seconds", type=click.FloatRange(0.01, 60), default=0.5, show_default=True)
 @scratch_option
 @json_option
 def telemetry(

@@ -1,15 +1,18 @@
 """Runs one load on two stores in turns: one with telemetry off, and one that exports it all."""
 
 import json
+import math
 import statistics
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx
+import psutil
 
 from grainmesh import Error
 from grainmesh_bench.scale.figures import Figure
@@ -20,10 +23,15 @@ from grainmesh_router.local.processes import child_environment
 SAMPLED = 0.01
 TARGET_PERCENT = 5
 
+_TURN_S = 0.05
+
 _SERVERS = {"server": ["serve"], "cluster": ["cluster", "up", "--cells=1", "--replicas=3"]}
 # With many threads the SDK merges calls, so that each costs least and telemetry shows most.
 _REMOTE_LOADS = [("get", 1), ("get", 32), ("recall", 1), ("add", 1), ("add", 32)]
 _EMBEDDED_LOADS = [("get", 1), ("recall", 1), ("add", 1)]
+
+
+type _Load = tuple[str, int]  # a call, and the threads that make it
 
 
 class Plan(NamedTuple):
@@ -68,29 +76,59 @@ def _side(target: str, folder: Path, variables: dict[str, str]) -> Iterator[_Sid
         yield side
 
 
+@contextmanager
+def _paused(processes: list[psutil.Process]) -> Iterator[None]:
+    """Otherwise a side would export its spans in the other's turn, for free."""
+    with ExitStack() as stack:
+        for process in processes:
+            process.suspend()
+            stack.callback(process.resume)
+        yield
+
+
+def _round(
+    sides: Sequence[_Side], processes: list[list[psutil.Process]], load: _Load, seconds: float
+) -> list[tuple[int, float]]:
+    """Each side's calls and seconds. Short turns share out the machine's noise."""
+    turns = max(round(seconds / _TURN_S), 1)
+    totals = [(0, 0.0), (0, 0.0)]
+    for turn in range(turns):
+        for own in (0, 1) if turn % 2 else (1, 0):
+            with _paused(processes[1 - own]):
+                made, spent_s = sides[own].ask([*load, seconds / turns])
+            totals[own] = totals[own][0] + made, totals[own][1] + spent_s
+    return totals
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """Holds the true median with a chance of 95% or more, given at least six values."""
+    ordered, n = sorted(values), len(values)
+    ways = accumulate(math.comb(n, below) for below in range(n))
+    outside = max(sum(2 * count / 2**n <= 0.05 for count in ways) - 1, 0)
+    return ordered[outside], ordered[-1 - outside]
+
+
 def _compare(
-    name: str, sides: Sequence[_Side], load: tuple[str, int], plan: Plan
+    name: str, sides: Sequence[_Side], load: _Load, plan: Plan
 ) -> tuple[int, list[Figure]]:
     """How many calls the second side made, and the figures."""
-    order = [*load, plan.round_s]
-    warm_up = [side.ask(order) for side in sides]
+    warm_up = [side.ask([*load, plan.round_s]) for side in sides]
     processes = [[process for pid in side.pids for process in family(pid)] for side in sides]
     before_s = [cpu_s(own) for own in processes]
-    rounds: list[list[tuple[int, float]]] = [[], []]
-    for number in range(plan.rounds):
-        for turn in (0, 1) if number % 2 else (1, 0):
-            rounds[turn].append(sides[turn].ask(order))
+    both = [_round(sides, processes, load, plan.round_s) for _ in range(plan.rounds)]
+    rounds = list(zip(*both, strict=True))
     if url := sides[1].url:
         httpx.get(f"{url}/metrics", trust_env=False, timeout=60).raise_for_status()
     calls = [sum(made for made, _ in own) for own in rounds]
     rates = [[made / seconds for made, seconds in own] for own in rounds]
     cpu_us = [(cpu_s(p) - s) / n * 1e6 for p, s, n in zip(processes, before_s, calls, strict=True)]
     lost = [100 * (1 - on / off) for off, on in zip(*rates, strict=True)]
-    low, middle, high = statistics.quantiles(lost)
+    low, high = median_interval(lost)
     return calls[1] + warm_up[1][0], [
         Figure(f"{name}, without telemetry", statistics.median(rates[0]), "calls/s"),
-        Figure(f"{name}, throughput lost", middle, "%", under=TARGET_PERCENT),
-        Figure(f"{name}, spread of that between quartiles", high - low, "%"),
+        Figure(f"{name}, throughput lost", statistics.median(lost), "%", under=TARGET_PERCENT),
+        Figure(f"{name}, its 95% interval, from", low, "%"),
+        Figure(f"{name}, its 95% interval, to", high, "%"),
         Figure(f"{name}, CPU a call in all processes, without", cpu_us[0], "µs"),
         Figure(f"{name}, CPU a call in all processes, with", cpu_us[1], "µs"),
     ]
@@ -104,7 +142,9 @@ def run(targets: Sequence[str], plan: Plan, scratch: Path | None) -> Iterator[Fi
                 "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
                 "OTEL_TRACES_SAMPLER_ARG": str(SAMPLED),
                 "OTEL_METRIC_EXPORT_INTERVAL": "10000",
-                "OTEL_BSP_SCHEDULE_DELAY": "1000",  # so that a load pays for its own spans
+                "OTEL_BSP_SCHEDULE_DELAY": str(
+                    round(plan.round_s * 2000)
+                ),  # an export in each round
             }
             calls = 0
             with (
