@@ -1,7 +1,8 @@
 """The SDK's spans and metrics, under the application's OpenTelemetry or the OTEL_* variables."""
 
-import sys
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable
+from sys import modules
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,9 @@ from grainmesh_api.calls import Call
 from grainmesh_api.errors import Error
 from grainmesh_api.telemetry import exporters, instruments, traces
 from grainmesh_api.telemetry.counting import count
-from grainmesh_api.telemetry.traces import Spans
+from grainmesh_api.telemetry.instruments import BOUNDS_S, QUICK_S
+from grainmesh_api.telemetry.metrics import CALL_DURATION
+from grainmesh_api.telemetry.traces import Parent, Spans
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics.export import MetricProducer
@@ -19,7 +22,9 @@ API = "opentelemetry.trace"
 """Until this is among `sys.modules` nobody can be listening, and a call need do nothing more."""
 
 _ROLE = "client"
+_api: Any = None
 _provider: object = None
+_successes: dict[str, list[float]] = {}  # each method's series of CALL_DURATION
 
 
 def metric_producer() -> MetricProducer:
@@ -40,53 +45,65 @@ def prepare(*, embedded: bool = False) -> None:
 
 def _follow_provider() -> None:
     """`get_tracer_provider` reads the environment, which would add a tenth to a get."""
-    global _provider
-    provider: Any = getattr(sys.modules.get(API), "_TRACER_PROVIDER", None)
-    if provider is not _provider:
-        from grainmesh_api.telemetry.tracer import Tracer
+    global _api, _provider
+    if hasattr(api := modules.get(API), "_TRACER_PROVIDER"):  # or it is still being imported
+        _api = api
+        if (provider := _api._TRACER_PROVIDER) is not _provider:
+            from grainmesh_api.telemetry.tracer import Tracer
 
-        _provider, traces.tracer = provider, provider and Tracer(provider)
+            _provider, traces.tracer = provider, provider and Tracer(provider)
 
 
-def _begin(name: str) -> Spans | None:
-    _follow_provider()
-    if not ((tracer := traces.tracer) and (parent := tracer.draw())):
-        return None
-    if parent is not traces.ROOT and not tracer.may_sample(parent):
+def _spans(name: str, parent: Parent) -> Spans:
+    if parent is not traces.ROOT and not (traces.tracer and traces.tracer.may_sample(parent)):
         return Spans([parent])
     attributes = {"db.system.name": "grainmesh", "db.operation.name": name}
     return Spans([parent], f"grainmesh {name}", attributes, "CLIENT")
 
 
-class _Observed:
-    __slots__ = ("_name", "_spans", "_started")
-
-    def __init__(self, name: str, spans: Spans | None) -> None:
-        self._name, self._spans = name, spans
-
-    def __enter__(self) -> None:
-        self._started = perf_counter()
-        if self._spans:
-            self._spans.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._spans:
-            self._spans.__exit__(kind, error, traceback)
-        if instruments.collected and (error is None or isinstance(error, Error)):
-            count(self._name, error, perf_counter() - self._started)
-
-
 def call[R](name: str, send: Callable[[Call[R]], R], call: Call[R]) -> R:
-    spans = _begin(name)
-    if not (spans or instruments.collected):
-        return send(call)
-    with _Observed(name, spans):
-        return send(call)
+    """The draw and the count are written out, since each function would add 2% to a get."""
+    if _api is None or _api._TRACER_PROVIDER is not _provider:
+        _follow_provider()
+    parent = None
+    if tracer := traces.tracer:
+        if tracer.context():
+            parent = tracer.draw()
+        elif tracer.random() < tracer.rate:
+            parent = traces.ROOT
+    started = perf_counter()
+    try:
+        if parent is None:
+            result = send(call)
+        else:
+            with _spans(name, parent):
+                result = send(call)
+    except Error as error:
+        if instruments.collected:
+            count(name, error, perf_counter() - started)
+        raise
+    if instruments.collected:
+        seconds = perf_counter() - started
+        try:
+            series = _successes[name]
+        except KeyError:
+            series = _successes[name] = CALL_DURATION.series_of((name, "OK"))
+        series[bisect_left(BOUNDS_S, seconds) if seconds > QUICK_S else 0] += 1
+        series[-1] += seconds
+    return result
 
 
 async def call_async[R](name: str, send: Callable[[Call[R]], Awaitable[R]], call: Call[R]) -> R:
-    spans = _begin(name)
-    if not (spans or instruments.collected):
-        return await send(call)
-    with _Observed(name, spans):
-        return await send(call)
+    _follow_provider()
+    parent = tracer.draw() if (tracer := traces.tracer) else None
+    started = perf_counter()
+    try:
+        with _spans(name, parent) if parent else traces.NOTHING:
+            result = await send(call)
+    except Error as error:
+        if instruments.collected:
+            count(name, error, perf_counter() - started)
+        raise
+    if instruments.collected:
+        count(name, None, perf_counter() - started)
+    return result

@@ -7,11 +7,13 @@ from time import perf_counter
 from typing import Any, NoReturn, Protocol
 
 import grpc
+import msgspec
 
 from grainmesh_api import channel, merging, status
 from grainmesh_api.errors import Error
 from grainmesh_api.telemetry import exporters, propagation, traces
 from grainmesh_api.telemetry.counting import count
+from grainmesh_api.telemetry.metrics import CALL_DURATION
 from grainmesh_api.telemetry.traces import DECLINED, ROOT, Parent, Spans
 
 logger = logging.getLogger(__name__)
@@ -37,10 +39,14 @@ Streaming = Callable[[bytes, Context], Iterator[bytes]]
 _NO_ERRORS = frozenset((bytes, type(None)))
 
 
-class _Call(threading.local):
+class _Ending(msgspec.Struct):
+    awaits_parts: bool = False
     error: Error | None = None
     parts: tuple[Sequence[merging.Request], Sequence[merging.Outcome]] | None = None
-    awaits_parts = False
+
+
+class _Call(threading.local):
+    ending: _Ending | None = None
 
 
 _call = _Call()
@@ -53,7 +59,8 @@ def in_progress() -> int:
 
 def failed(error: Error) -> None:
     """Tells how the call that this thread serves is ending."""
-    _call.error = error  # each observed call clears it first
+    if ending := _call.ending:
+        ending.error = error
 
 
 def merged(requests: Sequence[merging.Request], outcomes: Sequence[merging.Outcome]) -> None:
@@ -61,8 +68,8 @@ def merged(requests: Sequence[merging.Request], outcomes: Sequence[merging.Outco
 
     The first to tell sees all of them, and later ones only those that were let through.
     """
-    if _call.awaits_parts:
-        _call.awaits_parts, _call.parts = False, (requests, outcomes)
+    if (ending := _call.ending) and ending.awaits_parts:
+        ending.awaits_parts, ending.parts = False, (requests, outcomes)
 
 
 def _is_observed(method: str) -> bool:
@@ -73,25 +80,35 @@ def unary(method: str, handle: Unary) -> Unary:
     if not _is_observed(method):
         return handle
 
+    succeeded, is_merge = (method, "OK"), method == "Merge"
+
     def observed(request: bytes, context: Context) -> bytes:
         started = perf_counter()
         parents = propagation.incoming(method, request, context.invocation_metadata())
-        spans = None if parents[0] is DECLINED else _spans(method, parents)
-        if spans:
-            spans.__enter__()
+        parent = parents[0]
+        spans = None if parent is DECLINED else _spans(method, parents)
+        # With a tracer, a call in no trace is passed on as declined anyway.
+        if not (spans or parent is ROOT or (parent is DECLINED and traces.tracer)):
+            passed_on = traces.unsampled.set(parent)
         else:
-            traces.unsampled.set(None if parents[0] is ROOT else parents[0])
-        _call.error, _call.awaits_parts = None, method == "Merge"
+            passed_on = None
+        ending = _call.ending = _Ending(is_merge)
         _in_progress.add(context)
         try:
+            if spans:
+                spans.__enter__()
             return handle(request, context)
         finally:
             _in_progress.discard(context)
-            _finish(method, spans, perf_counter() - started)
+            if spans or ending.error or ending.parts or logger.isEnabledFor(logging.DEBUG):
+                _finish(method, spans, ending, perf_counter() - started)
+            else:
+                CALL_DURATION.record(succeeded, perf_counter() - started)
             if spans:
                 spans.__exit__(None, None, None)
-            else:
-                traces.unsampled.set(None)
+            elif passed_on:
+                traces.unsampled.reset(passed_on)
+            _call.ending = None
 
     return observed
 
@@ -104,15 +121,17 @@ def streaming(method: str, handle: Streaming) -> Streaming:
     def observed(request: bytes, context: Context) -> Iterator[bytes]:
         started = perf_counter()
         spans = _spans(method, propagation.incoming(method, request, context.invocation_metadata()))
-        _call.error = None
+        ending = _call.ending = _Ending()
         _in_progress.add(context)
         try:
             yield from handle(request, context)
         finally:
             _in_progress.discard(context)
-            _finish(method, spans, perf_counter() - started)
+            _finish(method, spans, ending, perf_counter() - started)
             if spans:
                 spans.end()
+            if _call.ending is ending:  # a dropped stream may be closed by any thread
+                _call.ending = None
 
     return observed
 
@@ -125,10 +144,9 @@ def _spans(method: str, parents: list[Parent]) -> Spans | None:
     return Spans(parents, name, {"rpc.system.name": "grpc", "rpc.method": name}, "SERVER")
 
 
-def _finish(method: str, spans: Spans | None, seconds: float) -> None:
-    error, parts = _call.error, _call.parts
-    if error or parts:
-        _call.error = _call.parts = None
+def _finish(method: str, spans: Spans | None, ending: _Ending, seconds: float) -> None:
+    error, parts = ending.error, ending.parts
+    ending.error = None  # its traceback leads back here
     if error and spans:
         spans.fail(error)
     if parts is None:

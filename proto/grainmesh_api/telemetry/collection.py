@@ -11,7 +11,14 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from grainmesh_api.errors import Error
 from grainmesh_api.telemetry import instruments, metrics
-from grainmesh_api.telemetry.instruments import BOUNDS_S, Counter, Durations, Instrument, Labels
+from grainmesh_api.telemetry.instruments import (
+    BOUNDS_S,
+    Counter,
+    Durations,
+    Instrument,
+    Labels,
+    Tally,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -45,12 +52,12 @@ class Producer(export.MetricProducer):
         def numbers(values: Mapping[Labels, float]) -> list[export.NumberDataPoint]:
             return [export.NumberDataPoint(*head(key), value) for key, value in values.items()]
 
-        if isinstance(instrument, Counter):
+        if isinstance(instrument, Counter | Tally):
             return export.Sum(numbers(instrument.counts.copy()), _CUMULATIVE, is_monotonic=True)
         if not isinstance(instrument, Durations):
             return export.Gauge(numbers(readings))
         points = []
-        for labels, series in instrument.series.copy().items():
+        for labels, series in instrument.totals().items():
             *buckets, total_s = series
             counts = [int(count) for count in buckets]
             points.append(

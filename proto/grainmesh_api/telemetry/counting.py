@@ -5,11 +5,10 @@ from grainmesh_api.telemetry import metrics
 
 
 def count(method: str, error: Error | None, seconds: float, times: int = 1) -> None:
-    metrics.CALL_DURATION.record((method,), seconds, times)
-    if error is None:
-        metrics.CALLS.counts[method, "OK"] += times
-    else:
+    code = "OK"
+    if error:
         from grainmesh_api import status  # which loads gRPC
 
-        metrics.CALLS.counts[method, status.code_of(error).name] += times
+        code = status.code_of(error).name
         metrics.ERRORS.counts[method, error.reason] += times
+    metrics.CALL_DURATION.record((method, code), seconds, times)

@@ -83,7 +83,15 @@ def _resource(role: str) -> Resource:
         "service.version": version("grainmesh"),
         "service.instance.id": str(uuid.uuid4()),
     }
-    return Resource.create(ours).merge(OTELResourceDetector().detect())
+    merged = Resource.create(ours).merge(OTELResourceDetector().detect())
+    known_hash = hash(merged)
+
+    class Fixed(Resource):
+        def __hash__(self) -> int:
+            """An export asks this of every span, and the SDK writes JSON for it each time."""
+            return known_hash
+
+    return Fixed(merged.attributes, merged.schema_url)
 
 
 @functools.cache

@@ -17,6 +17,7 @@ BOUNDS_S = (
     *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
     *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0),
 )
+QUICK_S = BOUNDS_S[0]
 
 
 @dataclass(eq=False)
@@ -37,16 +38,26 @@ class Counter(Instrument):
 
 @dataclass(eq=False)
 class Durations(Instrument):
-    """A histogram. Each series is the count of each bucket, and then the sum."""
+    """A histogram. Each series is the count of each bucket, and then the sum.
+
+    A series may have more labels than the instrument, whose export then adds over the last ones.
+    """
 
     series: dict[Labels, list[float]] = field(default_factory=dict)
 
+    def series_of(self, labels: Labels) -> list[float]:
+        return self.series.setdefault(labels, [0] * (len(BOUNDS_S) + 2))
+
     def record(self, labels: Labels, seconds: float, times: int = 1) -> None:
-        series = self.series.get(labels) or self.series.setdefault(
-            labels, [0] * (len(BOUNDS_S) + 2)
-        )
-        series[bisect_left(BOUNDS_S, seconds)] += times
+        series = self.series.get(labels) or self.series_of(labels)
+        series[bisect_left(BOUNDS_S, seconds) if seconds > QUICK_S else 0] += times
         series[-1] += seconds * times
+
+    def totals(self) -> dict[Labels, list[float]]:
+        added = defaultdict[Labels, list[list[float]]](list)
+        for labels, series in self.series.copy().items():
+            added[labels[: len(self.labels)]].append(series.copy())
+        return {labels: [*map(sum, zip(*each, strict=True))] for labels, each in added.items()}
 
     def timed[**P, R](self, work: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(work)
@@ -60,6 +71,17 @@ class Durations(Instrument):
                 self.record((), perf_counter() - started)
 
         return run
+
+
+@dataclass(eq=False)
+class Tally(Instrument):
+    """A counter of what a histogram has timed, so that nothing is recorded twice."""
+
+    of: Durations = field(kw_only=True)
+
+    @property
+    def counts(self) -> dict[Labels, int]:
+        return {labels: int(sum(series[:-1])) for labels, series in self.of.series.copy().items()}
 
 
 class Gauge(Instrument):

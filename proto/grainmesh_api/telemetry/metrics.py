@@ -2,15 +2,15 @@
 
 import time
 
-from grainmesh_api.telemetry.instruments import Counter, Durations, Gauge
+from grainmesh_api.telemetry.instruments import Counter, Durations, Gauge, Tally
 
 STARTED_NS = time.time_ns()
 
 _CELL = ("cell",)
 
-CALLS = Counter("grainmesh.calls", "{call}", "Calls answered", ("method", "code"))
-ERRORS = Counter("grainmesh.errors", "{call}", "Calls that failed", ("method", "reason"))
 CALL_DURATION = Durations("grainmesh.call.duration", "s", "Time to answer a call", ("method",))
+CALLS = Tally("grainmesh.calls", "{call}", "Calls answered", ("method", "code"), of=CALL_DURATION)
+ERRORS = Counter("grainmesh.errors", "{call}", "Calls that failed", ("method", "reason"))
 IN_PROGRESS = Gauge("grainmesh.calls.in_progress", "{call}", "Requests being answered")
 READY = Gauge("grainmesh.ready", "", "1 while serving, caught up and not draining")
 CERTIFICATE_EXPIRY = Gauge(

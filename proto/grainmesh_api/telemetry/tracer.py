@@ -18,6 +18,7 @@ from grainmesh_api.telemetry.traces import ROOT, Attributes, Parent
 
 _ALL_IDS = 1 << 64
 _MAX_LINKS = 128
+_KINDS = dict(trace.SpanKind.__members__)
 _RATIO = re.compile(r"^(ParentBased\{root:|)TraceIdRatioBased\{([\d.e-]+)\}")
 
 _random = random.Random()  # the application's own sequence stays as it seeded it
@@ -31,7 +32,7 @@ class _IdsBelow(RandomIdGenerator):
         self._bound = bound
 
     def generate_trace_id(self) -> int:
-        return _random.randrange(1, _ALL_IDS) << 64 | _random.randrange(self._bound or 1)
+        return (_random.getrandbits(64) or 1) << 64 | _random.getrandbits(64) * self._bound >> 64
 
 
 def _known(sampler: Any) -> tuple[float, bool] | None:
@@ -50,27 +51,30 @@ def _known(sampler: Any) -> tuple[float, bool] | None:
 
 
 class Tracer:
+    """Where `context()` is empty, a call starts a trace only if `random() < rate`."""
+
     def __init__(self, provider: trace.TracerProvider) -> None:
+        self.context, self.random = get_current, _random.random
         self._tracer = cast(Any, provider.get_tracer("grainmesh"))
-        self._rate, self._follows_parents = 1.0, False  # which leaves every choice to the provider
+        self.rate, self._follows_parents = 1.0, False  # which leaves every choice to the provider
         ids = type(getattr(self._tracer, "id_generator", None))
         if ids in (RandomIdGenerator, _IdsBelow) and (known := _known(self._tracer.sampler)):
-            self._rate, self._follows_parents = known
-            self._tracer.id_generator = _IdsBelow(round(self._rate * _ALL_IDS))
-        self._bound = round(self._rate * _ALL_IDS)
+            self.rate, self._follows_parents = known
+            self._tracer.id_generator = _IdsBelow(round(self.rate * _ALL_IDS))
+        self._bound = round(self.rate * _ALL_IDS)
 
     def may_sample(self, parent: Parent) -> bool:
         if parent is ROOT:
-            return _random.random() < self._rate
+            return _random.random() < self.rate
         if parent.is_sampled:
             return True
         return not self._follows_parents and int(parent.header[19:35], 16) < self._bound
 
     def draw(self) -> Parent | None:
         """The application's span. Without one, the root if a new trace wins the draw."""
-        if get_current() and (context := trace.get_current_span().get_span_context()).is_valid:
-            return _parent_of(context, ROOT)
-        return ROOT if _random.random() < self._rate else None
+        if get_current() and (span := trace.get_current_span()).get_span_context().is_valid:
+            return _parent_of(span, ROOT)
+        return ROOT if _random.random() < self.rate else None
 
     def start(
         self,
@@ -81,25 +85,27 @@ class Tracer:
         links: Sequence[Parent],
     ) -> tuple[tuple[Parent, ...], list[tuple[int, Any]]]:
         """The parents for what comes within, and the open spans with their calls' positions."""
-        inner, opened = [], list[tuple[int, Any]]()
+        inner: list[Parent] = []
+        opened: list[tuple[int, Any]] = []
         linked = [trace.Link(_span_context_of(parent)) for parent in links[:_MAX_LINKS]]
         for parent in parents:
             first = opened[0][1] if opened else None
             span = self._tracer.start_span(
                 name,
                 None if kind == "CLIENT" else context_of(parent),
-                trace.SpanKind[kind],
+                _KINDS[kind],
                 attributes,
                 [trace.Link(first.get_span_context())] if first else linked,
             )
-            context = span.get_span_context()
             if span.is_recording():
                 if first and len(opened) <= _MAX_LINKS:
-                    first.add_link(context)
+                    first.add_link(span.get_span_context())
                 opened.append((parent.position, span))
             # A trace that only this process leaves out goes on to the next as it came.
-            is_new = context.is_valid and (span.is_recording() or not parent.is_sampled)
-            inner.append(_parent_of(context, parent) if is_new else parent)
+            elif parent.is_sampled or not span.get_span_context().is_valid:
+                inner.append(parent)
+                continue
+            inner.append(_parent_of(span, parent))
         return tuple(inner), opened
 
     @staticmethod
@@ -108,16 +114,18 @@ class Tracer:
         span.set_status(trace.StatusCode.ERROR)
 
 
-def _parent_of(context: trace.SpanContext, outer: Parent) -> Parent:
+def _parent_of(span: trace.Span, outer: Parent) -> Parent:
+    context = span.get_span_context()
     header = f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags & 3:02x}"
     state = context.trace_state.to_header() if context.trace_state else ""
-    return Parent(header, state, outer.position, outer.changes)
+    return Parent(header, state, outer.position, outer.changes, span)
 
 
 def context_of(parent: Parent) -> Context:
     if parent is ROOT:
         return Context()
-    return trace.set_span_in_context(trace.NonRecordingSpan(_span_context_of(parent)), Context())
+    span = parent.span or trace.NonRecordingSpan(_span_context_of(parent))
+    return trace.set_span_in_context(span, Context())
 
 
 def _span_context_of(parent: Parent) -> trace.SpanContext:

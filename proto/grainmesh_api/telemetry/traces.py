@@ -28,6 +28,7 @@ class Parent(NamedTuple):
     state: str = ""  # a W3C tracestate
     position: int = EVERY_CALL  # of its call, among those that are merged
     changes: Sequence[Any] = ()  # the transactions of its commands, while an entry is applied
+    span: Any = None  # if it is of this process, which spares reading the header
 
     @property
     def is_sampled(self) -> bool:
@@ -69,7 +70,7 @@ class Spans:
             self.parents, self._open = tracer.start(self.parents, name, attributes, kind, links)
 
     def __enter__(self) -> Self:
-        recorded = tuple([parent for parent in self.parents if parent.is_sampled])
+        recorded = tuple([parent for parent in self.parents if parent.header.endswith(_ODD)])
         other = self.parents[0] if self.parents and not recorded else None
         self._tokens = sampled.set(recorded), unsampled.set(other)
         return self

@@ -10,6 +10,7 @@ from grainmesh_api.channel import Channel
 from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error
 from grainmesh_api.merging import Outcome
+from grainmesh_api.telemetry import traces
 from grainmesh_consensus.combiner import Combiner
 
 
@@ -45,7 +46,8 @@ class Connection:
         peer, address = self._peer, self._peer.address
         reply: bytes | Error
         try:
-            with policy.traces_of(group):
+            # A lone call is sent by its own thread, and so in its own trace.
+            with policy.traces_of(group) if len(group) > 1 else traces.NOTHING:
                 reply = (peer.direct or self._channels[address]).invoke(method, request, timeout_s)
         except Error as error:
             reply = error
