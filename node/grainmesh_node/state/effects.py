@@ -96,4 +96,4 @@ def _text_change(seq: int, value: bytes | None, new: bool) -> TextChange:
         return TextChange(seq)
     record = records.decode_record(value)
     current = record.superseded_by is None
-    return TextChange(seq, record.blob[2], payload_of(record.blob), current, new)
+    return TextChange(seq, record.blob[2], payload_of(record.blob), current, new, len(record.blob))

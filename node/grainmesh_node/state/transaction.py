@@ -12,7 +12,7 @@ from grainmesh_api.grain import RETRACTED
 from grainmesh_api.limits import MAX_RETRACTIONS
 from grainmesh_api.payload import Payload
 from grainmesh_node.state.grant import Grant
-from grainmesh_node.storage import indexes, journal, keys, records, usage, validity
+from grainmesh_node.storage import digests, indexes, journal, keys, records, usage, validity
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.journal import Change, Kind
 from grainmesh_node.storage.keys import SEQ_BYTES
@@ -42,6 +42,7 @@ class TextChange(msgspec.Struct, gc=False):
     payload: Payload | None = None
     current: bool = True
     new: bool = False
+    size_bytes: int = 0  # of its blob
 
 
 class Transaction(NamespaceKeys):
@@ -164,8 +165,10 @@ class Transaction(NamespaceKeys):
             state.earliest_s[code] = created_s
         state.current[code] = state.current.get(code, 0) + 1
         state.dropped = False
-        state.stored_bytes += len(blob)
-        self.texts.append(TextChange(seq, blob[2], payload, True, True))
+        state.stored_bytes += (size_bytes := len(blob))
+        if size_bytes >= digests.LARGE_BYTES:
+            digests.remember(blob, address)
+        self.texts.append(TextChange(seq, code, payload, True, True, size_bytes))
         if vector:
             self.put_vectors(seq, Vectors(self.model_for(vector).id, [vector], given=True))
 
@@ -184,7 +187,7 @@ class Transaction(NamespaceKeys):
         self._point(seq, record, address, successor)
         if self.state.has_lapses:
             self._list_lapse(seq, validity.entry_for(record, payload))
-        self.texts.append(TextChange(seq, code, payload, current=False))
+        self.texts.append(TextChange(seq, code, payload, False, False, len(record.blob)))
         if self.vectors(seq):
             self.vector_seqs.append(seq)
 

@@ -41,6 +41,7 @@ _COMMIT_WITHIN_S = 10.0  # fewer, larger segments are merged less often
 _COMMIT_AT_BYTES = 8 * MIB
 _MAX_TAIL_BYTES = 64 * MIB
 _READ_TOGETHER = 32  # changes; analysed in a row, each takes half the time of one alone
+_MAX_UNREAD_BYTES = 256 * 1024  # about 10 ms of work, which falls to a later write or search
 _WRITTEN_TOGETHER = 128
 _SLOW_TAIL_DOCUMENTS = 200  # a search reads its namespace's whole tail
 
@@ -51,6 +52,7 @@ class TextIndex:
         self._folder = folder
         self._lock = threading.Condition()
         self._unread: list[tuple[str, TextChange]] = []  # a search first reads these into tails
+        self._unread_bytes = 0
         self._tails = Tails()
         self._during_commit: list[Update] | None = None
         self._during_scrub: list[Update] | None = None
@@ -96,20 +98,22 @@ class TextIndex:
 
     def observe(self, index: int, transactions: Sequence[Transaction]) -> None:
         changes = [(txn.name, change) for txn in transactions for change in txn.texts]
-        if len(changes) > len(transactions) + _READ_TOGETHER:
+        size_bytes = sum([change.size_bytes for _, change in changes])
+        if len(changes) > len(transactions) + _READ_TOGETHER or size_bytes > _MAX_UNREAD_BYTES:
             # Searches wait for the lock, so a large batch is analysed outside it.
             updates = (update_of(*change) for change in in_turns(changes))
             while step := list(islice(updates, _READ_TOGETHER)):
                 with self._lock:
                     self._read_changes(step)
-            changes = []
+            changes, size_bytes = [], 0
         with self._lock:
             if self.failure:
                 return
             was_idle = self._index == self.durable_index
             self._index = index
             self._unread += changes
-            if len(self._unread) >= _READ_TOGETHER:
+            self._unread_bytes += size_bytes
+            if len(self._unread) >= _READ_TOGETHER or self._unread_bytes > _MAX_UNREAD_BYTES:
                 self._read_changes()
             if was_idle or self._tails.size_bytes > _COMMIT_AT_BYTES:
                 self._lock.notify_all()
@@ -119,7 +123,7 @@ class TextIndex:
                 self._lock.wait(_COMMIT_AFTER_S)
 
     def _read_changes(self, later: Sequence[Update] = ()) -> None:
-        unread, self._unread = self._unread, []
+        unread, self._unread, self._unread_bytes = self._unread, [], 0
         try:
             if not self.failure:
                 updates = [*(update_of(*change) for change in unread), *later]
