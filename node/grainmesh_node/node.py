@@ -1,4 +1,4 @@
-"""A storage node: opens its parts, takes calls, logs the writes, and hands on the reads."""
+"""A storage node: opens its parts, and hands each call to `Writes` or `Reads`."""
 
 import ctypes
 import os
@@ -9,13 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
-from grainmesh_api import access, calls, request_ids
-from grainmesh_api.errors import Denied, Error, InvalidArgument, Unavailable
-from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S, REQUEST_WINDOW_MS, check_seconds
-from grainmesh_api.telemetry import instruments, metrics, redaction, traces
+from grainmesh_api import access, calls
+from grainmesh_api.errors import Error, Unavailable
+from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S, check_seconds
+from grainmesh_api.telemetry import instruments, redaction
 from grainmesh_api.v1.cluster_pb2 import VerifyResponse
-from grainmesh_node import writes
-from grainmesh_node.access import grants, keyring, registry
+from grainmesh_node.access import registry
 from grainmesh_node.access.own_catalog import OwnCatalog
 from grainmesh_node.embedding import choice
 from grainmesh_node.embedding.backlog import Backlog
@@ -29,12 +28,12 @@ from grainmesh_node.state.machine import Machine
 from grainmesh_node.storage import keys, upgrades
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.folder import DataFolder, sync_folder
-from grainmesh_node.storage.records import NO_EMBEDDER, Model
 from grainmesh_node.telemetry.gauges import NodeGauges
 from grainmesh_node.ticker import Ticker
 from grainmesh_node.uses import Uses
 from grainmesh_node.verification import Verifier
 from grainmesh_node.views import Views
+from grainmesh_node.writes import Writes
 
 
 class Node:
@@ -79,6 +78,7 @@ class Node:
             machine.observers.append(self.catalog.observe)
             self.log = role.open_log(machine)
             stack.callback(self.log.close)
+            self._writes = Writes(database.room, machine, self.log, role)
 
             # Only the log can tell a new replica which model its cell has.
             loaded = choice.load_embedder(embedder, machine.model)
@@ -106,7 +106,7 @@ class Node:
         stored = self.machine.model
         wanted = choice.wanted_model(embedder, stored, reindex)
         if wanted != stored:
-            self._role.persist(lambda: self._set_model(stored, wanted))
+            self._role.persist(lambda: self._writes.set_model(stored, wanted))
         # Another replica may have set a model first.
         model = choice.wanted_model(embedder, self.machine.model, reindex=False)
         if embedder is None or model is None:
@@ -124,12 +124,6 @@ class Node:
         backlog.start()
         return backlog
 
-    def _set_model(self, stored: Model | None, wanted: Model | None) -> None:
-        replaces = stored.id if stored else None
-        if wanted is None or wanted.id != replaces:
-            wanted = self._role.agree_on_model(commands.SetModel(replaces, wanted))
-        self.propose(commands.SetModel(replaces, wanted))
-
     @property
     def can_embed(self) -> bool:
         return self._backlog is not None
@@ -138,16 +132,8 @@ class Node:
         if self._backlog:
             self._backlog.reconsider()
 
-    @traces.spanned("log append")
     def propose(self, operation: commands.Operation, namespace: str = "") -> Any:
-        """Logs an operation that needs no time and is harmless if applied twice."""
-        if writes.grows(operation):
-            self.database.room.check_growth()
-        command = commands.pack(operation, namespace, 0, trace=traces.headers_at(0))
-        result = self.log.append([command])[0]
-        if isinstance(result, Error):
-            raise result
-        return result
+        return self._writes.propose(operation, namespace)
 
     def call[R](self, call: calls.Call[R]) -> R:
         ticket = self._enter()
@@ -157,7 +143,7 @@ class Node:
             if isinstance(call, access.AccessCall):
                 return cast(R, registry.answer(self.catalog, call))
             result: R = (
-                self._write([call])[0]
+                self._writes.answer([call])[0]
                 if isinstance(call, calls.Write)
                 else self._reads.answer(call)
             )
@@ -168,9 +154,8 @@ class Node:
         return result
 
     def write_all(self, group: Sequence[calls.Write[Any]]) -> list[Any]:
-        """Logs independent writes together. A refused one has its `Error` as its result."""
         with self.in_use():
-            return self._write(group)
+            return self._writes.answer(group)
 
     def verify(self, mark: bytes = b"") -> VerifyResponse:
         with self.in_use():
@@ -202,67 +187,6 @@ class Node:
             )
         if self._closing:
             raise Unavailable("the store is closed", reason="ERR_CLOSED")
-
-    @traces.spanned("log append")
-    @metrics.APPEND_DURATION.timed
-    def _write(self, group: Sequence[calls.Write[Any]]) -> list[Any]:
-        now_ms = self._role.now_ms()
-        results: list[Any] = [None] * len(group)
-        packed: dict[int, bytes] = {}
-        room, size_bytes = self.database.room, 0
-        for position, call in enumerate(group):
-            command = self._command_of(call, now_ms, traces.headers_at(position), size_bytes)
-            if isinstance(command, Error):
-                results[position] = command
-            else:
-                packed[position] = command
-                size_bytes += len(command)
-        room.promise(size_bytes)
-        try:
-            applied = self.log.append(list(packed.values())) if packed else []
-        finally:
-            room.promise(-size_bytes)
-        for position, result in zip(packed, applied, strict=True):
-            refused = isinstance(result, Error)
-            results[position] = result if refused else writes.reply_to(group[position], result)
-        return results
-
-    def _command_of(
-        self, call: calls.Write[Any], now_ms: int, trace: str, earlier_bytes: int
-    ) -> bytes | Error:
-        """Or why the call is not logged. Its group's earlier commands need room too."""
-        request_id = call.request_id or (request_ids.mint(now_ms) if self.log.may_repeat else None)
-        if request_id and request_ids.time_ms(request_id) < now_ms - REQUEST_WINDOW_MS:
-            return request_ids.expired()
-        actor, grant = call.actor, None
-        if caller := keyring.current.get():
-            try:
-                actor, grant = caller.principal, grants.grant_of(caller, call)
-            except Denied as denied:
-                return denied
-            request_id = request_id and grants.own_request_id(caller, request_id)
-        if refusal := self._claim_dimensions(call):
-            return refusal
-        operation = writes.operation_of(call)
-        command = commands.pack(operation, call.namespace, now_ms, request_id, actor, grant, trace)
-        try:
-            writes.check_room(self.database.room, call, earlier_bytes + len(command))
-        except Error as error:
-            return error
-        return command
-
-    def _claim_dimensions(self, call: calls.Write[Any]) -> Error | None:
-        """The first vector that a caller gives sets the size for the whole cluster, in cell 0."""
-        cell = self.machine.cell
-        if self.machine.model or not (cell and cell.number):
-            return None
-        sizes = writes.vector_sizes(call)
-        if len(sizes) > 1:
-            cause = f"must all be of one size, not of {min(sizes)} and {max(sizes)} numbers"
-            return InvalidArgument(cause, reason="ERR_DIMENSIONS", field="vector")
-        if sizes:
-            self._set_model(None, Model(os.urandom(8), NO_EMBEDDER, "", sizes.pop()))
-        return None
 
     def close(self) -> None:
         """Lets the calls in progress finish, and refuses new ones."""

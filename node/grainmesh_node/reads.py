@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +44,6 @@ _LISTINGS: dict[type, Callable[[NamespaceReader, Any], Any]] = {
     calls.Count: listings.count,
     calls.History: listings.history,
     calls.Export: listings.export,
-    calls.Changes: changes.read,
-    fleet.GetBallot: of_fleet.get_ballot,
     fleet.ListBallots: of_fleet.list_ballots,
     fleet.FindActions: of_fleet.find_actions,
     fleet.GetTask: of_fleet.get_task,
@@ -89,7 +87,7 @@ class Reads:
         self._bell = changes.Bell()
         machine.observers.append(self._bell.observe)
         self._of_a_namespace: dict[type, Callable[[Any], Any]] = {
-            **dict.fromkeys(_LISTINGS, self._list),
+            **{kind: partial(self._list, listing) for kind, listing in _LISTINGS.items()},
             calls.Get: self._get,
             calls.Recall: recaller.recall,
             cal.Query: lambda call: self._queries.answer(call),
@@ -144,6 +142,7 @@ class Reads:
         if isinstance(call, calls.ListNamespaces):
             with self._database.read() as snapshot:
                 return listings.list_namespaces(snapshot, call)
+        assert isinstance(call, calls.Describe)
         return self._description()
 
     def _description(self) -> calls.Description:
@@ -154,16 +153,18 @@ class Reads:
         with self._database.read(call.namespace, scans=False) as snapshot:
             return listings.get(NamespaceReader(snapshot, call.namespace), call)
 
-    def _list(self, call: calls.Read[Any]) -> Any:
+    def _list[C: calls.Read[Any], R](
+        self, listing: Callable[[NamespaceReader, C], R], call: C
+    ) -> R:
         with self._database.read(call.namespace) as snapshot:
-            return _LISTINGS[type(call)](NamespaceReader(snapshot, call.namespace), call)
+            return listing(NamespaceReader(snapshot, call.namespace), call)
 
     def _await_changes(self, call: calls.Changes) -> Page[calls.Change]:
         with self._bell.listen(call.namespace) as rung:
-            page: Page[calls.Change] = self._list(call)
+            page = self._list(changes.read, call)
             wait_s = min(CHANGES_WAIT_S, deadlines.remaining_s() / 2)
             if page.next_token == call.page_token and rung.wait(wait_s):
-                page = self._list(call)
+                page = self._list(changes.read, call)
         return page
 
     def _await_outcome(self, call: fleet.GetBallot) -> fleet.Ballot:
@@ -171,7 +172,7 @@ class Reads:
         until = time.monotonic() + wait_s
         while True:
             with self._bell.listen(call.namespace) as rung:
-                ballot: fleet.Ballot = self._list(call)
+                ballot = self._list(of_fleet.get_ballot, call)
                 left_s = until - time.monotonic()
                 if ballot.outcome or left_s <= 0 or not rung.wait(left_s) or self._releasing:
                     return ballot

@@ -131,7 +131,7 @@ class Abandon(_Operation, tag=18):
 
 
 class Perform(_Operation, tag=19):
-    """A write of FleetService or GovernanceService, by its method's name."""
+    """A write of the fleet, governance or primitive services, by its method's name."""
 
     method: str
     call: msgspec.Raw

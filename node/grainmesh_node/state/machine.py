@@ -70,7 +70,10 @@ class Machine:
         notes: Mapping[bytes, bytes | None] = _NO_NOTES,
         /,
     ) -> list[Any]:
-        """A command's result is its value or, if it was refused, its `Error`."""
+        """A command's result is its value or, if it was refused, its `Error`.
+
+        The log then calls `publish`, and before that `sync` unless it is durable by itself.
+        """
         self._database.check()
         effects = self._effects()
         self._applying = applying = Applying(index, list(map(commands.decode_command, entry)))
@@ -86,11 +89,11 @@ class Machine:
             writes[keys.LOG_NOTES + key] = value
         if index != self.applied:
             writes[keys.APPLIED] = index.to_bytes(8)
-            if any(txn.erased for txn in transactions):
-                writes[keys.LAST_ERASURE] = index.to_bytes(8)
-            touches = [
-                Touched(t.name, [x.seq for x in t.texts], t.vector_seqs) for t in transactions
-            ]
+            touches = []
+            for txn in transactions:
+                touches.append(Touched(txn.name, [text.seq for text in txn.texts], txn.vector_seqs))
+                if txn.erased:
+                    writes[keys.LAST_ERASURE] = index.to_bytes(8)
             writes[touched.key_of(index)] = touched.note(effects.clock_ms, touches)
         with self._database.applying:
             self._database.write(writes, hide={txn.name for txn in transactions})
