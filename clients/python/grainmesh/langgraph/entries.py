@@ -54,14 +54,14 @@ class Label(msgspec.Struct, array_like=True):
     nonce: str
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct):
     hash: str
     time_ms: int
     label: Label
     body: bytes
 
 
-class Saved(NamedTuple):
+class Saved(msgspec.Struct):
     """All that is stored at one place, oldest first. Writes can land before their checkpoint."""
 
     place: Place
@@ -129,16 +129,17 @@ def store(space: Space, drafts: Iterable[Draft]) -> None:
         space.call(calls.Add(space.name, batch))
 
 
-def among(grains: Iterable[Grain]) -> Iterator[Entry]:
-    for grain in grains:
-        payload = shared_payload(grain)
-        if _LABEL in payload:
-            label = _decode_label(payload[_LABEL])
-            yield Entry(grain.hash, payload[codec.CREATED_AT], label, payload[_BODY])
+def _entry_of(grain: Grain) -> Entry | None:
+    payload = shared_payload(grain)
+    if _LABEL not in payload:
+        return None
+    label = _decode_label(payload[_LABEL])
+    return Entry(grain.hash, payload[codec.CREATED_AT], label, payload[_BODY])
 
 
 def scan(space: Space, where: Where, page_size: int = limits.MAX_PAGE_RESULTS) -> Iterator[Entry]:
-    return among(space.db.scan(where=where, page_size=page_size, namespace=space.name))
+    grains = space.db.scan(where=where, page_size=page_size, namespace=space.name)
+    return filter(None, map(_entry_of, grains))
 
 
 def by_place(entries: Iterable[Entry]) -> Iterator[Saved]:
@@ -159,16 +160,21 @@ def at(space: Space, place: Place) -> Saved | None:
     return next((saved for saved in found if saved.place == place and saved.checkpoints), None)
 
 
+@lru_cache(maxsize=1024)
+def _selection_of(thread: str, ns: str) -> calls.Selection:
+    return calls.Selection(None, Condition("entity_id", "eq", term(thread, ns)))
+
+
 def latest(space: Space, thread: str, ns: str) -> Saved | None:
     # A recall is cached by the node, and two entries show whether the newest stands alone.
-    line = calls.Selection(None, Condition("entity_id", "eq", _terms_of(thread, ns)[1]))
-    hits = space.call(calls.Recall(space.name, "", line, 2, "hybrid", None))
-    newest = list(among(hit.grain for hit in hits))
+    hits = space.call(calls.Recall(space.name, "", _selection_of(thread, ns), 2, "hybrid", None))
     if not hits:
         return None
-    alone = len({entry.time_ms for entry in newest}) == len(hits)
-    if alone and (label := newest[0].label).kind == "checkpoint":
-        return Saved(label.place, newest[:1], [])
+    newest = _entry_of(hits[0].grain)
+    last = hits[-1].grain
+    next_ms = codec.created_ms(last.blob, shared_payload(last)) if len(hits) > 1 else None
+    if newest and newest.label.kind == "checkpoint" and newest.time_ms != next_ms:
+        return Saved(newest.label.place, [newest], [])
     found = by_place(scan(space, of_line(thread, ns), 8))
     return next((saved for saved in found if saved.checkpoints), None)
 

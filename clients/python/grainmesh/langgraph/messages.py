@@ -44,7 +44,9 @@ def _channel(value: Any) -> Any:
     return list(map(_piece, value)) if _is_chat(value) else _piece(value)
 
 
-def _piece(value: Any) -> msgspec.msgpack.Ext | msgspec.Raw:
+def _piece(value: Any) -> Any:
+    if value is None or type(value) is str or (type(value) is dict and not value):
+        return value  # which both libraries write alike
     name = _NAMES.get(type(value))
     if name and not value.__pydantic_extra__:
         try:

@@ -30,11 +30,12 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.values import wrong_kind
 
 Typed = tuple[str, bytes]  # as a serializer writes it
+_Pending = list[tuple[str, str, Any]]  # each write's task, channel and value
 
 _LISTED_A_PAGE = 100
 
 
-class _Snapshot(NamedTuple):
+class _Snapshot(msgspec.Struct, array_like=True):
     parent_id: str | None
     metadata: Typed
     checkpoint: Typed
@@ -128,12 +129,24 @@ class GrainmeshSaver(BaseCheckpointSaver[str]):
         load = self.serde.loads_typed
         if (body := entries.body_of(self._space, saved.checkpoints[-1])) is None:
             return None
-        parent_id, packed_metadata, checkpoint = _decode_snapshot(body)
-        metadata = load(packed_metadata)
+        snapshot = _decode_snapshot(body)
+        metadata = load(snapshot.metadata)
         if filter and any(metadata.get(key) != value for key, value in filter.items()):
             return None
+        if (writes := self._pending(saved.writes) if saved.writes else []) is None:
+            return None
+        (thread, ns, id), parent_id = saved.place, snapshot.parent_id
+        return CheckpointTuple(
+            _config_of(thread, ns, id),
+            load(snapshot.checkpoint),
+            metadata,
+            _config_of(thread, ns, parent_id) if parent_id else None,
+            writes,
+        )
+
+    def _pending(self, found: Sequence[entries.Entry]) -> _Pending | None:
         writes: dict[tuple[str, int], _Write] = {}
-        for entry in saved.writes:
+        for entry in found:
             if (body := entries.body_of(self._space, entry)) is None:
                 return None
             for write in _decode_writes(body):
@@ -141,14 +154,7 @@ class GrainmeshSaver(BaseCheckpointSaver[str]):
                 if write.number < 0 or (write.task_id, write.number) not in writes:
                     writes[write.task_id, write.number] = write
         ordered = sorted(writes.values(), key=lambda write: writes_sort_key(*write[:3]))
-        thread, ns, _ = saved.place
-        return CheckpointTuple(
-            _config_of(*saved.place),
-            load(checkpoint),
-            metadata,
-            _config_of(thread, ns, parent_id) if parent_id else None,
-            [(write.task_id, write.channel, load(write.value)) for write in ordered],
-        )
+        return [(w.task_id, w.channel, self.serde.loads_typed(w.value)) for w in ordered]
 
     def list(
         self,
@@ -214,7 +220,7 @@ class GrainmeshSaver(BaseCheckpointSaver[str]):
     def _keep_latest(self, thread: str) -> None:
         """What is newer than the latest checkpoint belongs to one that is being stored."""
         scanned = entries.scan(self._space, entries.of_thread(thread))
-        found = [entry._replace(body=b"") for entry in scanned]
+        found = [msgspec.structs.replace(entry, body=b"") for entry in scanned]
         latest: dict[str, str] = {}
         for label in (entry.label for entry in found if entry.label.kind == "checkpoint"):
             latest[label.place.ns] = max(label.place.id, latest.get(label.place.ns, ""))
