@@ -23,7 +23,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from grainmesh.client import Client
 from grainmesh.langgraph import entries
 from grainmesh.langgraph.entries import Place, Saved
-from grainmesh.langgraph.serializer import data_serializer
+from grainmesh.langgraph.serializer import data_serializer, load_view
 from grainmesh.langgraph.space import Space, term
 from grainmesh_api.codec import Draft
 from grainmesh_api.errors import InvalidArgument
@@ -38,7 +38,7 @@ _LISTED_A_PAGE = 100
 class _Snapshot(msgspec.Struct, array_like=True):
     parent_id: str | None
     metadata: Typed
-    checkpoint: Typed
+    checkpoint: tuple[str, memoryview]  # read without a copy
 
 
 class _Write(NamedTuple):
@@ -94,7 +94,10 @@ class GrainmeshSaver(BaseCheckpointSaver[str]):
     ) -> RunnableConfig:
         place, dump = Place(*_line_of(config), checkpoint["id"]), self.serde.dumps_typed
         metadata = get_checkpoint_metadata(config, metadata)
-        body = _encode(_Snapshot(get_checkpoint_id(config), dump(metadata), dump(checkpoint)))
+        kind, packed = dump(checkpoint)
+        body = _encode(
+            _Snapshot(get_checkpoint_id(config), dump(metadata), (kind, memoryview(packed)))
+        )
         run = term(str(run_id)) if (run_id := metadata.get("run_id")) else ""
         entries.store(self._space, entries.drafts_of(self._space, "checkpoint", place, body, run))
         return _config_of(*place)
@@ -138,7 +141,7 @@ class GrainmeshSaver(BaseCheckpointSaver[str]):
         (thread, ns, id), parent_id = saved.place, snapshot.parent_id
         return CheckpointTuple(
             _config_of(thread, ns, id),
-            load(snapshot.checkpoint),
+            load_view(self.serde, *snapshot.checkpoint),
             metadata,
             _config_of(thread, ns, parent_id) if parent_id else None,
             writes,

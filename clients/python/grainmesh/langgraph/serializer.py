@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import pydantic
 from langgraph.checkpoint.serde._msgpack import STRICT_MSGPACK_ENABLED
+from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer, _create_msgpack_ext_hook
 
 from grainmesh.langgraph import messages
@@ -40,6 +41,12 @@ class _Serializer(JsonPlusSerializer):
         except TypeError, ValueError:  # LangGraph knows what to say or do about it
             packed = None
         return ("msgpack", packed) if packed else super().dumps_typed(obj)
+
+
+def load_view(serde: SerializerProtocol, kind: str, view: memoryview) -> Any:
+    """Only our own serializer is known to do without a copy as `bytes`."""
+    takes_views = type(serde) is _Serializer and kind == "msgpack"
+    return serde.loads_typed((kind, cast(bytes, view) if takes_views else bytes(view)))
 
 
 def data_serializer() -> JsonPlusSerializer:
