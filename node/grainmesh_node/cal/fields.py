@@ -9,7 +9,7 @@ from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition
 from grainmesh_api.grain import shared_payload
 from grainmesh_api.primitives import HOMES
-from grainmesh_api.schema import COMMON, TYPES, GrainType
+from grainmesh_api.schema import COMMON, TYPES, GrainType, Shape
 from grainmesh_node.cal.syntax import Mistake, Node, closest, did_you_mean, quoted
 from grainmesh_node.query.conditions import ATTRIBUTES, compile_condition
 
@@ -143,8 +143,19 @@ def _reader(path: str) -> Callable[[Hit], Any]:
     if common and not below and common.kind in ("text", "number") and not common.repeated:
         key = common.key
         return lambda hit: _own(hit, shared_payload(hit.grain).get(key), head)
-    keys = [key for key in (common.name if common else head, *below) if key != "extra"]
-    return lambda hit: _at(hit.grain.fields, keys or [head])
+    keys = _keys_of([common.name if common else head, *below])
+    return lambda hit: _at(hit.grain.fields, keys)
+
+
+def _keys_of(path: list[str]) -> list[str]:
+    """Without the "extra" that leads out of the declared fields. Within a map it is a key."""
+    shapes: list[Shape] = [*TYPES.values()]
+    for place, key in enumerate(path[:-1]):
+        if shapes and key == "extra":
+            return path[:place] + path[place + 1 :]
+        declared = (shape.fields[key] for shape in shapes if key in shape.fields)
+        shapes = [field.shape for field in declared if field.shape]
+    return path
 
 
 def _own(hit: Hit, value: Any, name: str) -> Any:

@@ -45,12 +45,15 @@ class Stages:
         stages = [clause for clause in clauses if clause.kind in STAGES]
         at_most(stages, MAX_STAGES, "stages")
         _order_recent(stages)
-        if dedup := options.get("dedup"):
-            pipeline.stages.append(Dedup(fields.column(dedup, self._kind)))
+        dedup = options.get("dedup")
+        column = fields.column(dedup, self._kind) if dedup else None
+        start = len(pipeline.stages)
         for position, stage in enumerate(stages):
             self._add(stage, stages[position - 1].kind if position else "")
-        if dedup and pipeline.stages[1:2] and type(pipeline.stages[1]) is Sort:
-            pipeline.stages[:2] = pipeline.stages[1::-1]  # the first in that order is the one kept
+        if column:
+            # After a leading sort, so that the first in that order is the one kept.
+            start += any(type(stage) is Sort for stage in pipeline.stages[start : start + 1])
+            pipeline.stages.insert(start, Dedup(column))
 
         chosen = next((clause for clause in clauses if clause.kind == "format"), None)
         styled = chosen or options.get("progressive_disclosure") or options.get("iso_timestamps")
