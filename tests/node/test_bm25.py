@@ -23,6 +23,7 @@ def commit_only_on_close(monkeypatch):
 def searched(request, monkeypatch):
     if request.param == "by tantivy":
         monkeypatch.setattr(resident, "BUDGET_BYTES", 0)
+    monkeypatch.setattr(postings, "_MAX_RECENT", 50)  # so that both runs have postings
     return request.param
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from grainmesh_api.errors import Error, no_such_grain
 from grainmesh_api.grain import UNVERIFIED, Forms, Grain
-from grainmesh_node.storage import indexes, keys, records
+from grainmesh_node.storage import digests, indexes, keys, records
 from grainmesh_node.storage.database import Database, Snapshot
 from grainmesh_node.storage.keys import SEQ_BYTES
 from grainmesh_node.storage.records import CHECK_BYTES, Model, NamespaceState, Record, Seal, Vectors
@@ -28,7 +28,9 @@ def is_tombstone(value: bytes) -> bool:
 
 
 def checked_address(record: Record) -> bytes:
-    address = sha256(record.blob).digest()
+    blob = record.blob
+    is_large = len(blob) >= digests.LARGE_BYTES
+    address = digests.address_of(blob, record.check) if is_large else sha256(blob).digest()
     if address[:CHECK_BYTES] != record.check:
         cause = f"the stored blob of grain {record.check.hex()}… no longer matches its address"
         raise Error(f"{cause}; run `grainmesh verify`", reason="ERR_INTEGRITY")

@@ -3,23 +3,48 @@
 import threading
 from array import array
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from grainmesh_node.text.segments import K1, Document, damping, idf, spell
 
-# Up to here, sorting in a write and searching take less time than asking tantivy.
-MAX_DOCUMENTS = 4096
-MAX_TERMS = 65_536
+# Up to here a search takes less time than asking tantivy, and a load about a second.
+MAX_DOCUMENTS = 32_768
+MAX_TERMS = 524_288
 
 _GONE, _SUPERSEDED, _CURRENT = 0, 1, 2
 _OVERHEAD_BYTES = 1500
 _POSTING_BYTES, _ROW_BYTES = 14, 33
+_MAX_RECENT = 8192  # postings, which a search after a write sorts again
 _SORTED_WHOLE = 128  # matches; of more, the best are picked out first
+
+
+class _Run(NamedTuple):
+    """Postings in order of term. Each tells how often a row has the term."""
+
+    terms: NDArray[np.int64]  # Python's hashes, which hold only within this process
+    rows: NDArray[np.uint16]
+    counts: NDArray[np.float32]
+
+    def merged(self, terms: ArrayLike, rows: ArrayLike, counts: ArrayLike) -> _Run:
+        every = np.concatenate((self.terms, terms))
+        order = every.argsort(kind="stable")  # one pass over what is sorted already
+        return _Run(
+            every.take(order),
+            np.concatenate((self.rows, rows)).take(order),
+            np.concatenate((self.counts, counts)).take(order),
+        )
+
+    def spans(self, terms: NDArray[np.int64]) -> Iterator[slice]:
+        find = self.terms.searchsorted
+        return map(slice, find(terms).tolist(), find(terms, "right").tolist(), strict=True)
+
+
+_EMPTY = _Run(np.empty(0, np.int64), np.empty(0, np.uint16), np.empty(0, np.float32))
 
 
 class _Scope(NamedTuple):
@@ -34,10 +59,7 @@ class Postings:
     """A document is a row. One that is removed keeps its row, and a new version gets another."""
 
     def __init__(self) -> None:
-        # A posting is a term, a row and how often the row has it, and they are sorted by term.
-        self._terms = np.empty(0, np.int64)  # Python's hashes, which hold only within this process
-        self._rows = np.empty(0, np.uint16)
-        self._counts = np.empty(0, np.float32)
+        self._settled = self._recent = _EMPTY
         self._unsorted = array("q"), array("H"), array("f")
         self._words = 0
         self._seqs = array("q")
@@ -88,9 +110,9 @@ class Postings:
             if not (scope.documents and terms):
                 return [], {}
             scores, rarities = self._score(terms, scope)
+        rows = (scores > 0).nonzero()[0]
         if among is not None:
-            scores *= np.isin(scope.seqs, np.fromiter(among, np.int64, len(among)))
-        rows = scores.nonzero()[0]
+            rows = rows[np.isin(scope.seqs[rows], np.fromiter(among, np.int64, len(among)))]
         best = scores[rows]
         if len(rows) > max(limit, _SORTED_WHOLE):
             rows = rows[best >= np.partition(best, -limit)[-limit]]
@@ -110,26 +132,31 @@ class Postings:
         return scope
 
     def _sort(self) -> None:
-        terms, rows, counts = self._unsorted
-        if terms:
-            every = np.concatenate((self._terms, terms))
-            order = every.argsort(kind="stable")  # one pass over what is sorted already
-            self._terms = every.take(order)
-            self._rows = np.concatenate((self._rows, rows)).take(order)
-            self._counts = np.concatenate((self._counts, counts)).take(order)
-            del terms[:], rows[:], counts[:]
+        if self._unsorted[0]:
+            self._recent = self._recent.merged(*self._unsorted)
+            for column in self._unsorted:
+                del column[:]
+        if len(self._recent.terms) > _MAX_RECENT:
+            self._settled, self._recent = self._settled.merged(*self._recent), _EMPTY
 
     def _score(self, terms: list[str], scope: _Scope) -> tuple[NDArray[np.float64], list[float]]:
         """All terms take each step together, since a call to NumPy costs more than its work."""
-        wanted, find = np.array(list(map(hash, terms))), self._terms.searchsorted
-        runs = list(map(slice, find(wanted).tolist(), find(wanted, "right").tolist(), strict=True))
-        rows = np.concatenate([self._rows[run] for run in runs], dtype=np.intp)
-        counts = np.concatenate([self._counts[run] for run in runs], dtype=float)
-        shares = counts / (counts + scope.dampings[rows])
-        matching = sizes = [run.stop - run.start for run in runs]
+        wanted = np.array(list(map(hash, terms)))
+        runs = [run for run in (self._settled, self._recent) if run is not _EMPTY]
+        each_rows, each_counts, sizes = [], [], []
+        for spans in zip(*[run.spans(wanted) for run in runs], strict=True):
+            size = 0
+            for run, span in zip(runs, spans, strict=True):
+                each_rows.append(run.rows[span])
+                each_counts.append(run.counts[span])
+                size += span.stop - span.start
+            sizes.append(size)
+        rows = np.concatenate(each_rows, dtype=np.intp)
+        counts = np.concatenate(each_counts, dtype=float)
+        shares, matching = counts / (counts + scope.dampings[rows]), sizes
         if scope.documents < len(scope.seqs):
             bounds = pairwise(accumulate(sizes, initial=0))
             matching = [int(np.count_nonzero(shares[start:end])) for start, end in bounds]
         rarities = [idf(count, scope.documents) for count in matching]
         shares *= np.array([rarity * (K1 + 1) for rarity in rarities]).repeat(sizes)
-        return np.bincount(rows, shares, len(scope.seqs)).astype(float, copy=False), rarities
+        return np.bincount(rows, shares), rarities

@@ -12,7 +12,8 @@ from grainmesh_node.text.segments import Update
 
 BUDGET_BYTES = 96 * MIB
 
-_SEARCHES_TO_LOAD = 4  # loading costs as much as dozens of searches
+# Loading costs as much as dozens of searches, and so a larger namespace waits for more of them.
+_SEARCHES_TO_LOAD, _DOCUMENTS_A_SEARCH = 4, 256
 _SEARCHES_TO_RETRY = 100_000
 _KEPT_S = 60.0  # so that more namespaces than fit do not keep displacing each other
 _MAX_COUNTED = 10_000
@@ -47,7 +48,7 @@ class Resident:
                 self._held.move_to_end(namespace)
             return postings
 
-    def missed(self, namespace: str) -> None:
+    def missed(self, namespace: str, documents: int = 0) -> None:
         """Tells of a search in a namespace that may be small enough, but was not here."""
         with self._lock:
             if namespace in self._held or namespace in self._asked:
@@ -55,7 +56,8 @@ class Resident:
             if len(self._misses) > _MAX_COUNTED:
                 self._misses.clear()
             self._misses[namespace] += 1
-            if self._misses[namespace] >= _SEARCHES_TO_LOAD and len(self._asked) < _MAX_COUNTED:
+            needed = _SEARCHES_TO_LOAD + documents // _DOCUMENTS_A_SEARCH
+            if self._misses[namespace] >= needed and len(self._asked) < _MAX_COUNTED:
                 del self._misses[namespace]
                 self._asked.add(namespace)
                 self._loader.submit(self._load, namespace)
