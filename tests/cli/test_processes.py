@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import signal
@@ -8,7 +9,7 @@ import grainmesh
 from grainmesh_api.schema import TYPES
 from tests.support.grains import belief
 from tests.support.processes import finish, run, run_here, serving, start
-from tests.support.shared import shared_file
+from tests.support.shared import shared_lines
 
 NO_MODEL = ("--embedder", "none")
 QUESTION = ("recall", "When did Caroline go to the LGBTQ support group?", "--namespace", "conv-26")
@@ -84,19 +85,27 @@ def test_reindex_changes_the_model(tmp_path):
         assert run_here("recall", "--vector", [1] * 384, "-n", name, *data, "--json").json()
 
 
-def check_locomo(*store):
-    run("import", shared_file("locomo-turns.jsonl"), *store).ok()
+@pytest.fixture
+def conversation(tmp_path):
+    """The one that is asked about. The tests of quality and of clusters import them all."""
+    turns = [turn for turn in shared_lines("locomo-turns.jsonl") if turn["namespace"] == "conv-26"]
+    path = tmp_path / "turns.jsonl"
+    path.write_text("".join(f"{json.dumps(turn)}\n" for turn in turns))
+    return path
+
+
+def check_locomo(conversation, *store):
+    run("import", conversation, *store).ok()
     result = run(*QUESTION, "-k", 3, *store)
     assert "I went to a LGBTQ support group yesterday and it was so powerful." in result.ok()
     assert "turn=D1:3 " in result.out
     assert result.err == ""
 
 
-def test_locomo_in_a_folder(tmp_path):
-    check_locomo("--data", tmp_path)
+def test_locomo_in_a_folder(conversation, tmp_path):
+    check_locomo(conversation, "--data", tmp_path / "data")
 
 
-def test_locomo_through_a_server(tmp_path):
-    shared_file("locomo-turns.jsonl")
-    with serving(tmp_path) as server:
-        check_locomo("--server", server.address)
+def test_locomo_through_a_server(conversation, tmp_path):
+    with serving(tmp_path / "data") as server:
+        check_locomo(conversation, "--server", server.address)
