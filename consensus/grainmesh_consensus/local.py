@@ -2,8 +2,7 @@
 
 import _signal as signal  # type: ignore[import-not-found]
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,26 +10,6 @@ from grainmesh_api.errors import Unavailable
 from grainmesh_api.limits import MAX_BATCH_BYTES
 from grainmesh_consensus.combiner import Combiner
 from grainmesh_consensus.log import StateMachine
-
-
-@contextmanager
-def _interrupt_deferred() -> Iterator[None]:
-    """A Ctrl-C in the middle of a commit would stop the store, so it waits for the end.
-
-    The `signal` module's wrappers of these functions would add a tenth to the time of a write.
-    """
-    in_main = threading.current_thread() is threading.main_thread()
-    if not (in_main and callable(handler := signal.getsignal(signal.SIGINT))):
-        yield
-        return
-    caught: list[object] = []
-    signal.signal(signal.SIGINT, lambda *_: caught.append(None))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if caught:
-            signal.raise_signal(signal.SIGINT)
 
 
 class LocalLog:
@@ -43,8 +22,21 @@ class LocalLog:
         )
 
     def append(self, commands: Sequence[bytes]) -> list[Any]:
-        with _interrupt_deferred():
+        """A Ctrl-C in the middle of a commit would stop the store, so it waits for the end.
+
+        The `signal` module's wrappers of these functions would add a tenth to the time of a write.
+        """
+        in_main = threading.get_ident() == threading.main_thread().ident
+        if not (in_main and callable(handler := signal.getsignal(signal.SIGINT))):
             return self._group.submit(commands)
+        caught: list[object] = []
+        signal.signal(signal.SIGINT, lambda *_: caught.append(None))
+        try:
+            return self._group.submit(commands)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            if caught:
+                signal.raise_signal(signal.SIGINT)
 
     def _commit(self, appends: list[Sequence[bytes]]) -> list[list[Any]]:
         machine = self._machine

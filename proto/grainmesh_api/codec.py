@@ -66,7 +66,7 @@ def namespace_hash(namespace: str) -> bytes:
 def encode(type_name: str, fields: Mapping[str, Any], namespace: str) -> Draft:
     """Checks a new grain against its type, for a namespace that is already checked."""
     kind = type_named(type_name)
-    if not isinstance(fields, dict | Mapping):
+    if type(fields) is not dict and not isinstance(fields, Mapping):
         raise wrong_kind("a map", fields).within("fields")
     return _draft(kind, compact(kind, fields), namespace)
 

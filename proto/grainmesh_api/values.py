@@ -88,7 +88,7 @@ class Canonicalizer:
             return value
         if kind is dict or kind is list:
             if depth > limits.MAX_DEPTH:
-                raise limits.exceeded("is nested deeper than the limit of 32 levels")
+                raise limits.too_deep()
             self._spend(len(value))
             return self._map(value, depth) if kind is dict else self._list(value, depth)
         if kind is bytes:

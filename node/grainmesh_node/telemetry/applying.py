@@ -35,12 +35,16 @@ class Applying:
         return self._each_in_its_trace(committed) if self._spans else self._commands
 
     def _each_in_its_trace(self, committed: list[Transaction]) -> Iterator[Command]:
-        for command in self._commands:
-            before, headers = len(committed), command.trace.split()
-            with Spans(map(Parent, headers)):
-                yield command
-            for header in headers:
-                self._changes[header] += committed[before:]
+        with Spans(()):  # not in the trace of whichever caller's thread applies the entry
+            for command in self._commands:
+                if not (headers := command.trace.split()):
+                    yield command
+                    continue
+                before = len(committed)
+                with Spans(map(Parent, headers)):
+                    yield command
+                for header in headers:
+                    self._changes[header] += committed[before:]
 
     def __enter__(self) -> None:
         if self._spans:

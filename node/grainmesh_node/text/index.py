@@ -319,7 +319,7 @@ class TextIndex:
             return [], {}
         # Well within the limits, as superseded versions and later writes must fit too.
         if 2 * documents <= MAX_DOCUMENTS and 2 * length <= MAX_TERMS:
-            self._resident.missed(namespace)
+            self._resident.missed(namespace, documents)
         return overlay.search(terms, limit, among, size, has_deletions)
 
     def faults(self) -> list[str]:

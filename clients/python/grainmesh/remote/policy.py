@@ -112,7 +112,8 @@ class Exchange:
         peer.check_open()
         self.method, request, self.read = wire.encode(call)
         self.request = request.SerializeToString()
-        self.trace = traces.tracer and traces.current()  # another thread or task may send it
+        # Another thread or task may send it.
+        self.trace = traces.current() if traces.tracer else None
         self._peer = peer
         self._started = time.monotonic()
         self._backoff_s = 0.02
