@@ -142,6 +142,7 @@ class GetExpiry(Read[dict[str, int]]):
 class ReadJournal(Read[Page[JournalEntry]]):
     after: Annotated[int, between(0, 10**12)]
     page_token: str
+    hash: Address | None = None
 
 
 class GetJournalHead(Read[str]):

@@ -16,7 +16,8 @@ from grainmesh_node.rpc.guard import Guard
 from grainmesh_node.rpc.server import Beside, Server
 from grainmesh_node.rpc.service import NodeService
 from grainmesh_node.sizes import sizes_of
-from grainmesh_router.admin.status import CellStatus, ClusterStatus, ReplicaStatus
+from grainmesh_node.telemetry.call_counts import call_counts
+from grainmesh_router.admin.status import Calls, CellStatus, ClusterStatus, ReplicaStatus
 
 DEFAULT_PORT = 7410
 
@@ -59,6 +60,7 @@ def _status(node: Node, address: str, sizes: bool) -> ClusterStatus:
     """A single server as a cluster of one, without a name or a log."""
     grains, disk_bytes = sizes_of(node) if sizes else (None, None)
     total = None if grains is None else grains.total()
-    replica = ReplicaStatus("server", address, SERVING, "", True, None, 0, disk_bytes, None)
+    calls = Calls.of(call_counts())
+    replica = ReplicaStatus("server", address, SERVING, "", True, None, 0, disk_bytes, None, calls)
     cell = CellStatus(0, replica.name, 0, SLOTS, total, 0, False, [replica])
     return ClusterStatus("", 0, [cell], [])

@@ -15,7 +15,7 @@ from grainmesh_node.routine import Routine
 from grainmesh_node.rpc.cell_client import Link
 from grainmesh_node.rpc.cells import Cells
 from grainmesh_node.rpc.server import DEFAULT_MAX_CALLS
-from grainmesh_router.admin.status import ClusterStatus, cluster_status
+from grainmesh_router.admin.status import PATIENCE_S, ClusterStatus, cluster_status
 from grainmesh_router.backup import sources
 
 _PROBE_EVERY_S = 0.5
@@ -93,7 +93,8 @@ class Cluster:
 
     def status(self, sizes: bool) -> ClusterStatus:
         self.catch_up_on_tokens()
-        return cluster_status(self._cells, sizes)
+        # Without sizes a replica answers at once, so one that hangs shows as down in seconds.
+        return cluster_status(self._cells, sizes, PATIENCE_S if sizes else 3.0)
 
     def standings(self) -> dict[int, tuple[bool, list[Link]]]:
         """Whether each cell is up, and its replicas, as the last probes found them."""

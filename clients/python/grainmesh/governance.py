@@ -217,9 +217,14 @@ def get_expiry(*, namespace: str = DEFAULT_NAMESPACE) -> Steps[dict[str, int]]:
     return seconds
 
 
-def read_journal(*, after: int = 0, namespace: str = DEFAULT_NAMESPACE) -> Call[Page[JournalEntry]]:
-    """Iterates over who changed what, and when, oldest first, past the seq `after`."""
-    call: Call[Page[JournalEntry]] = call_of(governance.ReadJournal, namespace, after, "")
+def read_journal(
+    *, after: int = 0, hash: str | None = None, namespace: str = DEFAULT_NAMESPACE
+) -> Call[Page[JournalEntry]]:
+    """Iterates over who changed what, and when, oldest first, past the seq `after`.
+
+    With a `hash`, it gives only the changes that name that grain, in entries without bodies.
+    """
+    call: Call[Page[JournalEntry]] = call_of(governance.ReadJournal, namespace, after, "", hash)
     return call
 
 

@@ -24,6 +24,7 @@ from grainmesh_node.purge import polls
 from grainmesh_node.rpc.methods import METHODS
 from grainmesh_node.rpc.service import NodeService
 from grainmesh_node.sizes import sizes_of
+from grainmesh_node.telemetry.call_counts import call_counts
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Place
 from grainmesh_node.storage.records import encode
@@ -106,6 +107,8 @@ class ReplicaService:
 
     def _get_status(self, request: pb.GetStatusRequest) -> Message:
         status = self._replica.status()
+        if counts := call_counts():
+            status.calls.CopyFrom(counts)
         if request.sizes and (running := self._replica.running):
             grains, status.disk_bytes = sizes_of(running.node)
             status.slot_grains.update(grains)

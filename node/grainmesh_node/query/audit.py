@@ -14,7 +14,7 @@ from grainmesh_api.governance import (
     read_head,
     write_head,
 )
-from grainmesh_api.messages import read_token
+from grainmesh_api.messages import read_token, write_token
 from grainmesh_node.query.changes import KINDS
 from grainmesh_node.query.listings import page_of
 from grainmesh_node.storage import journal
@@ -31,6 +31,7 @@ _NAMES = {
 }
 _GROWTH = 4  # of a body, when its changes are spelled out beside it
 _CHANGES_A_PAGE = 20_000
+_CHANGES_A_SEARCH = 200_000
 
 
 def _shown(change: journal.Change) -> JournalChange:
@@ -44,20 +45,40 @@ def _unreadable(seq: int) -> str:
     return f"the journal's entry that ends at change {seq:,} cannot be read"
 
 
-def read(reader: NamespaceReader, call: governance.ReadJournal) -> Page[JournalEntry]:
-    def entries() -> Iterator[tuple[bytes, JournalEntry]]:
-        after = max(call.after, int.from_bytes(read_token(call.page_token, SEQ_BYTES)))
-        for seq, stored in journal.stored_entries(reader, min(after, 2 ** (8 * SEQ_BYTES) - 2)):
-            try:
-                entry, link = journal.entry_of(stored), stored[:LINK_BYTES].hex()
-            except msgspec.DecodeError:
-                raise Error(_unreadable(seq), reason="ERR_INTEGRITY") from None
-            actor, changes = reader.actor_name(entry.actor), list(map(_shown, entry.changes))
-            shown = JournalEntry(seq, entry.time_ms, actor, changes, link, stored[LINK_BYTES:])
-            yield seq.to_bytes(SEQ_BYTES), shown
+def _entry(reader: NamespaceReader, seq: int, stored: bytes, only: bytes = b"") -> JournalEntry:
+    try:
+        entry, link = journal.entry_of(stored), stored[:LINK_BYTES].hex()
+    except msgspec.DecodeError:
+        raise Error(_unreadable(seq), reason="ERR_INTEGRITY") from None
+    changes = [_shown(c) for c in entry.changes if not only or only in (c.address, c.detail)]
+    body = b"" if only else stored[LINK_BYTES:]
+    return JournalEntry(seq, entry.time_ms, reader.actor_name(entry.actor), changes, link, body)
 
+
+def read(reader: NamespaceReader, call: governance.ReadJournal) -> Page[JournalEntry]:
+    after = max(call.after, int.from_bytes(read_token(call.page_token, SEQ_BYTES)))
+    after = min(after, 2 ** (8 * SEQ_BYTES) - 2)
+    if call.hash:
+        return _naming(reader, bytes.fromhex(call.hash), after)
+    entries = (
+        (seq.to_bytes(SEQ_BYTES), _entry(reader, seq, stored))
+        for seq, stored in journal.stored_entries(reader, after)
+    )
     size = limits.MAX_PAGE_RESULTS
-    return page_of(entries(), size, lambda e: len(e.body) * _GROWTH, call.max_reply_bytes)
+    return page_of(entries, size, lambda e: len(e.body) * _GROWTH, call.max_reply_bytes)
+
+
+def _naming(reader: NamespaceReader, address: bytes, after: int) -> Page[JournalEntry]:
+    """Searches the bytes from the grain's own add on, so that writes pay for no index."""
+    after = max(after, reader.seq_of(address) - 1)
+    page: Page[JournalEntry] = Page([])
+    for seq, stored in journal.stored_entries(reader, after):
+        if address in stored and (entry := _entry(reader, seq, stored, address)).changes:
+            page.items.append(entry)
+        if seq - after >= _CHANGES_A_SEARCH or len(page.items) == limits.MAX_PAGE_RESULTS:
+            page.next_token = write_token(seq.to_bytes(SEQ_BYTES))
+            break
+    return page
 
 
 def head(reader: NamespaceReader, _call: governance.GetJournalHead) -> str:

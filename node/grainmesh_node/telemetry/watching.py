@@ -23,7 +23,7 @@ class Watching:
         role: str,
         http_port: int | None,
         allowed_hosts: Sequence[str] = (),
-        api: Callable[[Server], BaseRoute] | None = None,
+        api: Callable[[Server], Sequence[BaseRoute]] | None = None,
     ) -> None:
         self._api = api
         self._role = role
@@ -40,7 +40,7 @@ class Watching:
         def routes() -> list[BaseRoute]:
             from grainmesh_node.web import probes
 
-            api = [self._api(server)] if self._api else []
+            api = self._api(server) if self._api else []
             return [*api, *probes.routes(self._role, server)]
 
         with ExitStack() as stack:

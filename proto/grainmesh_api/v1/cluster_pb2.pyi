@@ -423,6 +423,7 @@ class GetStatusResponse(_message.Message):
     BLANK_FIELD_NUMBER: _builtins.int
     DISK_SHORTAGE_FIELD_NUMBER: _builtins.int
     WITNESSED_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The replica's name."""
     cluster: _builtins.str
@@ -481,6 +482,10 @@ class GetStatusResponse(_message.Message):
     def witnessed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """A digest of each recent election, membership and slot move that it saw for itself."""
 
+    @_builtins.property
+    def calls(self) -> Global___CallCounts:
+        """Unset if its telemetry is turned off."""
+
     def __init__(
         self,
         *,
@@ -510,14 +515,49 @@ class GetStatusResponse(_message.Message):
         blank: _builtins.bool = ...,
         disk_shortage: _builtins.str = ...,
         witnessed: _abc.Iterable[_builtins.bytes] | None = ...,
+        calls: Global___CallCounts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "blank", b"blank", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "disk_shortage", b"disk_shortage", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms", "witnessed", b"witnessed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied_index", b"applied_index", "arrived_keys", b"arrived_keys", "blank", b"blank", "calls", b"calls", "catalog_version", b"catalog_version", "cell", b"cell", "cluster", b"cluster", "disk_bytes", b"disk_bytes", "disk_shortage", b"disk_shortage", "durable_index", b"durable_index", "durable_revision", b"durable_revision", "embeds", b"embeds", "feature", b"feature", "leader", b"leader", "log_bytes", b"log_bytes", "log_epoch", b"log_epoch", "name", b"name", "problem", b"problem", "restores", b"restores", "slot_grains", b"slot_grains", "slots", b"slots", "state", b"state", "supported_feature", b"supported_feature", "term", b"term", "voters", b"voters", "wall_ms", b"wall_ms", "witnessed", b"witnessed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class CallCounts(_message.Message):
+    """The public calls that a process has answered since it started."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    READS_FIELD_NUMBER: _builtins.int
+    WRITES_FIELD_NUMBER: _builtins.int
+    ERRORS_FIELD_NUMBER: _builtins.int
+    UPTIME_MS_FIELD_NUMBER: _builtins.int
+    reads: _builtins.int
+    """Calls that are not writes."""
+    writes: _builtins.int
+    """Calls that take a request_id."""
+    errors: _builtins.int
+    """Those of either kind that ended in an error."""
+    uptime_ms: _builtins.int
+    """How long ago it started."""
+    def __init__(
+        self,
+        *,
+        reads: _builtins.int = ...,
+        writes: _builtins.int = ...,
+        errors: _builtins.int = ...,
+        uptime_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["errors", b"errors", "reads", b"reads", "uptime_ms", b"uptime_ms", "writes", b"writes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallCounts: _TypeAlias = CallCounts  # noqa: Y015
 
 @_typing.final
 class ProposeRequest(_message.Message):

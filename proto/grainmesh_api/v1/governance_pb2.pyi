@@ -395,7 +395,7 @@ class ForgetSubjectRequest(_message.Message):
     mentions: _builtins.bool
     """Also every grain that has the name anywhere, as a whole word in any case."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     actor: _builtins.str
     """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
@@ -477,7 +477,7 @@ class ReportSubjectRequest(_message.Message):
     mentions: _builtins.bool
     """Also every grain that has the name anywhere, as a whole word in any case."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     view: _service_pb2.View.ValueType
     """The form of the grains in the reply."""
     consistency: _service_pb2.Consistency.ValueType
@@ -553,7 +553,7 @@ class DropNamespaceRequest(_message.Message):
     namespace: _builtins.str
     """The namespace."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     actor: _builtins.str
     """Who makes the call, for the journal and for policies."""
     request_id: _builtins.str
@@ -766,13 +766,16 @@ class ReadJournalRequest(_message.Message):
     NAMESPACE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    HASH_FIELD_NUMBER: _builtins.int
     CONSISTENCY_FIELD_NUMBER: _builtins.int
     namespace: _builtins.str
     """The namespace."""
     after: _builtins.int
     """Only entries past this seq."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
+    hash: _builtins.str
+    """Only the changes that name this grain, in entries without their bodies. Any page may be empty."""
     consistency: _service_pb2.Consistency.ValueType
     """How current the answer must be."""
     def __init__(
@@ -781,13 +784,16 @@ class ReadJournalRequest(_message.Message):
         namespace: _builtins.str = ...,
         after: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        hash: _builtins.str | None = ...,
         consistency: _service_pb2.Consistency.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hash", b"_hash", "hash", b"hash"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "consistency", b"consistency", "namespace", b"namespace", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hash", b"_hash", "after", b"after", "consistency", b"consistency", "hash", b"hash", "namespace", b"namespace", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__hash: _TypeAlias = _typing.Literal["hash"]  # noqa: Y015
+    _WhichOneofArgType__hash: _TypeAlias = _typing.Literal["_hash", b"_hash"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hash) -> _WhichOneofReturnType__hash | None: ...
 
 Global___ReadJournalRequest: _TypeAlias = ReadJournalRequest  # noqa: Y015
 
@@ -882,7 +888,7 @@ class VerifyJournalRequest(_message.Message):
     head: _builtins.str
     """A head that was saved earlier, which the journal must contain."""
     page_token: _builtins.str
-    """The token of the last reply, to go on from there."""
+    """The next_page_token of the previous reply."""
     consistency: _service_pb2.Consistency.ValueType
     """How current the answer must be."""
     def __init__(

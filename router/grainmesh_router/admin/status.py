@@ -10,6 +10,20 @@ from grainmesh_node.cell.peers import SERVING, UP
 from grainmesh_node.rpc.cells import Cells
 
 DOWN = "down"
+PATIENCE_S = 30.0
+
+
+class Calls(msgspec.Struct):
+    """The fields of CallCounts. Two readings give rates."""
+
+    reads: int
+    writes: int
+    errors: int
+    uptime_ms: int
+
+    @classmethod
+    def of(cls, counts: pb.CallCounts | None) -> Calls | None:
+        return msgspec.convert(counts, cls, from_attributes=True) if counts else None
 
 
 class ReplicaStatus(msgspec.Struct):
@@ -22,6 +36,7 @@ class ReplicaStatus(msgspec.Struct):
     lag: int | None  # entries behind the furthest replica
     disk_bytes: int | None
     log_bytes: int | None
+    calls: Calls | None = None
 
 
 class CellStatus(msgspec.Struct):
@@ -54,12 +69,14 @@ class ClusterStatus(msgspec.Struct):
     moves: list[MoveStatus]
 
 
-def ask_replicas(cells: Cells, sizes: bool) -> dict[int, dict[str, pb.GetStatusResponse]]:
+def ask_replicas(
+    cells: Cells, sizes: bool, patience_s: float = PATIENCE_S
+) -> dict[int, dict[str, pb.GetStatusResponse]]:
     """Every replica's answer, by cell and name. One that gives none is DOWN."""
 
     def ask(address: str) -> pb.GetStatusResponse:
         try:
-            return cells.link(address).channel.get_status(30, sizes)
+            return cells.link(address).channel.get_status(patience_s, sizes)
         except Error:
             return pb.GetStatusResponse(state=DOWN)
 
@@ -75,10 +92,12 @@ def furthest(answers: dict[str, pb.GetStatusResponse]) -> pb.GetStatusResponse:
     return max(answers.values(), key=lambda a: (a.state == SERVING, a.applied_index))
 
 
-def cluster_status(cells: Cells, sizes: bool = True) -> ClusterStatus:
+def cluster_status(
+    cells: Cells, sizes: bool = True, patience_s: float = PATIENCE_S
+) -> ClusterStatus:
     cells.refresh()
     catalog = cells.catalog
-    answers = ask_replicas(cells, sizes)
+    answers = ask_replicas(cells, sizes, patience_s)
     moves = [MoveStatus(m.epoch, m.source, m.target, len(m.slots), 0) for m in catalog.moves]
     if moves and moves[0].target in answers:
         moves[0].arrived_keys = furthest(answers[moves[0].target]).arrived_keys
@@ -107,6 +126,7 @@ def _cell_status(
                 lag=head - answer.applied_index if answer.log_epoch else None,
                 disk_bytes=answer.disk_bytes if is_open and sizes else None,
                 log_bytes=answer.log_bytes if is_open else None,
+                calls=Calls.of(answer.calls if answer.HasField("calls") else None),
             )
         )
     grains = sum(n for slot, n in best.slot_grains.items() if catalog.owners[slot] == number)

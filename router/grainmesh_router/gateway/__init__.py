@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from grainmesh_node.rpc.server import Server
 
 
-def api(server: Server) -> BaseRoute:
-    """The port calls this at its first connection, so a server starts no slower for having it."""
+def api(server: Server) -> list[BaseRoute]:
+    """With its console. The port calls this at its first connection, so no start is slower."""
+    from grainmesh_router import console
     from grainmesh_router.gateway.app import Gateway
 
-    return Gateway(server)
+    return [Gateway(server), *console.routes()]
