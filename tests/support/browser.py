@@ -60,3 +60,16 @@ def visit(page, view, **params):
 
 def card(page, title):
     return page.locator("section.card", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def titles(within):
+    """What each row of a list says."""
+    return within.locator(".row > .title")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def link(within, name):
+    return within.get_by_role("link", name=name, exact=True)

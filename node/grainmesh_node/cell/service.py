@@ -24,10 +24,10 @@ from grainmesh_node.purge import polls
 from grainmesh_node.rpc.methods import METHODS
 from grainmesh_node.rpc.service import NodeService
 from grainmesh_node.sizes import sizes_of
-from grainmesh_node.telemetry.call_counts import call_counts
 from grainmesh_node.state import commands
 from grainmesh_node.state.cell import Place
 from grainmesh_node.storage.records import encode
+from grainmesh_node.telemetry.call_counts import call_counts
 
 
 def _decode(packed: bytes, kind: Any) -> Any:

@@ -1,7 +1,5 @@
 """Reads a namespace's journal as it is stored, and checks its chain."""
 
-from collections.abc import Iterator
-
 import msgspec
 
 from grainmesh_api import governance, limits

@@ -117,7 +117,10 @@ export function liveFeed(ns, signal, changed) {
     light.textContent = "stopped";
     light.classList.remove("on");
     // A recovery or a restore can end the history that a cursor is of.
-    if (error instanceof Problem && error.status === 400) cursor = "";
+    if (error instanceof Problem && error.status === 400) {
+      cursor = "";
+      fill(list);
+    }
   });
   const element = card("Live feed", div("controls", light, pause), state, list);
   element.classList.add("feed");
