@@ -47,7 +47,9 @@ def test_each_helper_stores_an_ordinary_grain_that_every_read_finds_by_primitive
     assert (episode["timestamp_ms"], episode["episode_end"]) == (1000, 9000)
     assert episode["related_to"] == [{"hash": made["fact"], "relation_type": "supports"}]
     assert db.tasks.claim(agent="worker").hash == db.tasks.get(made["task"]).grain.hash
-    assert hashes(db.recall("shipper")) == [made["entity"]]
+    assert hashes(db.recall("shipper", mode="keyword")) == [made["entity"]]
+    by_alias, by_name = (hashes(db.recall(name, k=20)) for name in ("shipper", "deploy"))
+    assert by_alias[0] == made["entity"] and set(by_alias) == set(by_name)
     assert db.count(primitive="fact", where={"subject": "other"}) == 0
     with refused(InvalidArgument, field="where.primitive"):
         db.count(where={"primitive": "decisions"})

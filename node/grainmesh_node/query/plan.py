@@ -3,37 +3,23 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
 
-from grainmesh_api import primitives
 from grainmesh_api.calls import Selection
-from grainmesh_api.codec import LATEST_MS, created_ms, payload_of
+from grainmesh_api.codec import LATEST_MS
 from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.filters import Condition, Filter
 from grainmesh_api.grain import Grain
 from grainmesh_api.schema import TYPES, GrainType
 from grainmesh_node.query import cursors
 from grainmesh_node.query.conditions import Test, compile_condition, kind_named
-from grainmesh_node.query.cursors import Cursor
 from grainmesh_node.query.moments import Moment
+from grainmesh_node.query.needs import Need, cursor_over, of_primitives
 from grainmesh_node.storage import indexes, records
 from grainmesh_node.storage.namespace import NamespaceReader
 
 _MAX_READ_AHEAD = 64
-_JOIN_READ_AHEAD = 4
 _MAX_KEPT_PLANS = 4096
 _MAX_KEPT_SELECTION_BYTES = 512
-
-
-class _Either(NamedTuple):
-    """A match has one of these index terms, or meets all the needs of one of these branches,
-    or is at one of these addresses. It has none of the terms in `without`.
-    """
-
-    terms: list[bytes]
-    branches: list[list[_Either]]
-    hashes: Sequence[str] = ()
-    without: Sequence[bytes] = ()
 
 
 class Plan:
@@ -42,13 +28,13 @@ class Plan:
         self.with_superseded = self.moment.with_superseded
         self.kept = False  # so that the same selection will give this very plan
         self.kind: GrainType | None = None
-        self._needs: list[_Either] = []
+        self._needs: list[Need] = []
         self._choices: dict[str, list[str]] = {}  # by field, the texts of which a match has one
         self._test: Test | None = None
         self._earliest_ms, self._latest_ms = 0, LATEST_MS
         if selection.type is not None:
             self.kind = kind_named(selection.type)
-            self._needs.append(_Either([indexes.type_term(self.kind.code)], []))
+            self._needs.append(Need([indexes.type_term(self.kind.code)]))
         if selection.where is not None:
             try:
                 self._test, needs = self._compile(selection.where, binding=True)
@@ -71,7 +57,7 @@ class Plan:
                     ]
                     self._needs = [n for n in self._needs if n.branches or n.terms not in implied]
                     terms = [indexes.joint_term(field.rule.index, *pair) for pair in pairs]
-                    self._needs.append(_Either(terms, []))
+                    self._needs.append(Need(terms))
 
     @property
     def narrows(self) -> bool:
@@ -85,7 +71,7 @@ class Plan:
             return False
         return (self._test is None or self._test(grain)) and self.moment.admits(reader, grain)
 
-    def _compile(self, where: Filter, binding: bool) -> tuple[Test, list[_Either]]:
+    def _compile(self, where: Filter, binding: bool) -> tuple[Test, list[Need]]:
         """`binding` says that every match of the whole filter passes this part."""
         if isinstance(where, Condition):
             compiled = compile_condition(where, self.kind)
@@ -94,17 +80,17 @@ class Plan:
             if binding and where.op in ("eq", "in") and compiled.index_terms:
                 self._choices[where.field] = compiled.values
             if where.field == "hash" and where.op in ("eq", "in"):
-                return compiled.test, [_Either([], [], compiled.values)]
+                return compiled.test, [Need([], hashes=compiled.values)]
             if where.field == "primitive" and where.op in ("eq", "in"):
-                return compiled.test, [_of_primitives(compiled.values)]
-            return compiled.test, [_Either(terms, []) for terms in compiled.index_terms]
+                return compiled.test, [of_primitives(compiled.values)]
+            return compiled.test, [Need(terms) for terms in compiled.index_terms]
         binding = binding and where.quantifier == "all_of"
         parts = [self._compile(part, binding) for part in where.filters]
         tests, needs = [test for test, _ in parts], [need for _, need in parts]
         if where.quantifier == "all_of":
             return lambda g: all(test(g) for test in tests), [n for need in needs for n in need]
         if where.quantifier == "any_of":
-            either = [_Either([], needs)] if all(needs) else []
+            either = [Need([], needs)] if all(needs) else []
             return lambda g: any(test(g) for test in tests), either
         return lambda g: not any(test(g) for test in tests), []
 
@@ -129,12 +115,13 @@ class Plan:
         With `terms`, only of those that also have an index term from each of its lists.
         `on_leap` is called for each round of the join, and may raise to end one that is too long.
         """
-        needs = [*(_Either(some, []) for some in terms), *self._needs] if terms else self._needs
+        needs = [*(Need(some) for some in terms), *self._needs] if terms else self._needs
         if not needs:
             state = reader.load_state()
             codes = state.current | state.superseded if self.with_superseded else state.current
-            needs = [_Either([indexes.type_term(code) for code in codes], [])]
-        cursor = self._cursor(reader, needs, min(wanted, _MAX_READ_AHEAD))
+            needs = [Need([indexes.type_term(code) for code in codes])]
+        stems = reader.stems(self.with_superseded)
+        cursor = cursor_over(reader, stems, needs, min(wanted, _MAX_READ_AHEAD))
         if on_leap and isinstance(cursor, cursors.Intersection):
             cursor.watch(on_leap)
         latest_ms = self._latest_ms
@@ -149,26 +136,6 @@ class Plan:
                 yield found
             position = found + b"\0"
 
-    def _cursor(self, reader: NamespaceReader, needs: list[_Either], read_ahead: int) -> Cursor:
-        stems = reader.stems(self.with_superseded)
-        joined: list[Cursor] = []
-        for terms, branches, hashes, without in needs:
-            ahead = read_ahead if len(needs) == 1 and len(terms) <= 10 else _JOIN_READ_AHEAD
-            options: list[Cursor] = [
-                cursors.Range(reader.snapshot, stem + term, ahead)
-                for term in terms
-                for stem in stems
-            ]
-            options += [self._cursor(reader, branch, ahead) for branch in branches]
-            if hashes:
-                options.append(cursors.Listed(_positions_of(reader, hashes)))
-            cursor = cursors.union(options)
-            if without:
-                unwanted = self._cursor(reader, [_Either(list(without), [])], ahead)
-                cursor = cursors.Difference(cursor, unwanted)
-            joined.append(cursor)
-        return cursors.intersection(joined)
-
     def grains(
         self, reader: NamespaceReader, wanted: int, after: bytes = b"", keep: bool = False
     ) -> Iterator[tuple[bytes, Grain]]:
@@ -182,21 +149,6 @@ class Plan:
             grain = reader.grain_at(indexes.seq_at(position), keep)
             if grain and self.admits(reader, grain):
                 yield position, grain
-
-
-def _of_primitives(wanted: list[str]) -> _Either:
-    """Those marked so, and those of a type whose natural primitive it is, with no other mark."""
-    plain = []
-    for code, natural in primitives.NATURAL.items():
-        if natural in wanted:
-            others = [indexes.primitive_term(p) for p in primitives.MARKED[code] if p not in wanted]
-            plain.append([_Either([indexes.type_term(code)], [], (), others)])
-    return _Either([indexes.primitive_term(primitive) for primitive in wanted], plain)
-
-
-def _positions_of(reader: NamespaceReader, hashes: Sequence[str]) -> Iterator[bytes]:
-    for seq, record in filter(None, (reader.find(bytes.fromhex(hash)) for hash in hashes)):
-        yield indexes.position(created_ms(record.blob, payload_of(record.blob)), seq)
 
 
 def plan_of(selection: Selection) -> Plan:

@@ -1,4 +1,7 @@
-"""Recall: embeds the query, and searches each namespace in one consistent state."""
+"""Recall: embeds the query, and searches each namespace in one consistent state.
+
+`search.py` asks the indexes, and then `fusion.py`, `signals.py` and `scoring.py` rank in turn.
+"""
 
 import time
 from contextlib import nullcontext, suppress
@@ -15,10 +18,9 @@ from grainmesh_node.embedding.embedder import Embedder
 from grainmesh_node.embedding.nearness import least_related_cosine
 from grainmesh_node.query import hyperedges, newest, weights
 from grainmesh_node.query.plan import Plan, plan_of
-from grainmesh_node.query.question import Question, question_of
+from grainmesh_node.query.question import Question, question_of, with_aliases
 from grainmesh_node.query.search import Search, Sources
 from grainmesh_node.state.machine import Machine
-from grainmesh_node.state.transaction import check_dimensions
 from grainmesh_node.storage.database import Database
 from grainmesh_node.storage.namespace import NamespaceReader, latest_state
 from grainmesh_node.storage.records import NamespaceState
@@ -101,7 +103,7 @@ class Recaller:
             for hit in hits if call.explain else ():
                 hit.explanation = {}
         else:
-            hits, state = self._search(namespace, plan, question, call)
+            hits, state = self._in_one_state(namespace, plan, question, call)
         if state.marks and "hyperedge" in state.marks:
             with self._database.read(namespace) as snapshot:
                 hyperedges.give_hints(
@@ -111,7 +113,7 @@ class Recaller:
             hits.pending = state.pending(self._machine.model)
         return hits
 
-    def _search(
+    def _in_one_state(
         self, namespace: str, plan: Plan, question: Question, call: calls.Recall
     ) -> tuple[Hits, NamespaceState]:
         """The search indexes may be newer than the snapshot. If they have dropped a forgotten grain
@@ -124,7 +126,8 @@ class Recaller:
             with hold, self._database.read(namespace, scans=scans) as snapshot:
                 reader = NamespaceReader(snapshot, namespace)
                 state = reader.load_state()
-                search = Search(sources, reader, state, plan, question)
+                asked = with_aliases(question, reader, state, plan.moment)
+                search = Search(sources, reader, state, plan, asked)
                 weigher = weights.weigher(reader, state, plan) if question.weighed else None
                 hits = search.best(call.k, weigher, call.explain)
                 if weigher:
@@ -140,7 +143,7 @@ class Recaller:
     def _query_vector(self, call: calls.Recall) -> bytes | None:
         vector, model = call.vector, self._machine.model
         if vector and model:
-            check_dimensions(model, vector)
+            model.check_size(vector)
         if call.mode == "keyword" or not (vector or call.query):
             return None
         if self._embedding is None:

@@ -4,6 +4,8 @@ from enum import IntEnum
 
 import msgspec
 
+from grainmesh_api.errors import InvalidArgument
+
 encode = msgspec.msgpack.Encoder().encode
 
 CHECK_BYTES = 8
@@ -49,6 +51,12 @@ class Model(msgspec.Struct, array_like=True, frozen=True):
     source: str
     identity: str
     dimensions: int
+
+    def check_size(self, vector: bytes) -> None:
+        if len(vector) != 4 * self.dimensions:
+            given = len(vector) // 4
+            cause = f"has {given} numbers, but this store's vectors have {self.dimensions}"
+            raise InvalidArgument(cause, reason="ERR_DIMENSIONS", field="vector")
 
 
 NO_EMBEDDER = "none"
