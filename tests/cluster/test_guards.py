@@ -11,7 +11,7 @@ from grainmesh_api.addresses import Address
 from grainmesh_api.errors import Error
 from grainmesh_api.limits import MIB
 from grainmesh_api.slots import slot_of
-from grainmesh_consensus.etcd import member
+from grainmesh_consensus.etcd import joining, member
 from grainmesh_consensus.log import Refused
 from grainmesh_node.cell import checkpoints, mover
 from grainmesh_node.state import commands
@@ -90,19 +90,19 @@ def test_a_new_member_pointed_at_another_cell_evicts_nobody(cluster, tmp_path):
     with closing(etcd_of(0)) as etcd:
         before = etcd.members()
         with pytest.raises(Refused, match="belongs to cell 0"):
-            member.start_flags(tmp_path, "r0", replicas, (other.cluster, 1), may_found=True)
+            joining.start_flags(tmp_path, "r0", replicas, (other.cluster, 1), may_found=True)
         assert etcd.members() == before
 
 
 def test_a_dead_learner_makes_room_for_a_new_one(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(member, "DEAD_LEARNER_S", 0.3)
+    monkeypatch.setattr(joining, "DEAD_LEARNER_S", 0.3)
     dead, new = map(Address.parse, new_layout(1, 2).nodes())
     config = cluster.config((0, 0))
     with closing(etcd_of(0)) as etcd:
         try:
             etcd.add_learner(member.peer_url(dead))
             replicas = {"r0": config.address, "r9": new}
-            member.start_flags(tmp_path, "r9", replicas, (config.cluster, 0), may_found=False)
+            joining.start_flags(tmp_path, "r9", replicas, (config.cluster, 0), may_found=False)
             assert [m.peerURLs for m in etcd.members() if m.isLearner] == [[member.peer_url(new)]]
         finally:
             for learner in (m for m in etcd.members() if m.isLearner):

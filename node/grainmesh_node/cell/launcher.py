@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from grainmesh_api.channel import Channel
 from grainmesh_api.errors import Unavailable
-from grainmesh_consensus.etcd import member
+from grainmesh_consensus.etcd import joining, member
 from grainmesh_node.cell.config import ReplicaConfig
 from grainmesh_node.storage.folder import check_format
 
@@ -23,7 +23,7 @@ def exec_member(config: ReplicaConfig) -> NoReturn:
     config.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     member.settle_transport(config.data, secure)
     cell = config.cluster, config.cell
-    flags = member.start_flags(
+    flags = joining.start_flags(
         config.data,
         config.name,
         config.replicas,
