@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -15,19 +17,36 @@ settings.load_profile("seeded")
 
 # These run in turn in one process, from the start. Side by side their clusters would starve each
 # other, while beside light tests their waiting costs nothing.
-_IN_TURN = ("tests/cluster/", "tests/bench/test_faults.py", "tests/helm/test_release.py")
+_IN_TURN = (
+    "tests/bench/test_faults.py",
+    "tests/cluster/",
+    "tests/console/test_cluster_view.py",
+    "tests/helm/test_release.py",
+)
+# The fault run leaves the other process little CPU, so that begins with tests that need no etcd.
+_BESIDE_FAULTS = ("tests/api/", "tests/node/", "tests/cli/")
+# Each stays in one process, so its fixtures of package scope are made once. They end with the
+# folder only if it has an __init__.py.
+_WHOLE = ("tests/access/", "tests/http/", "tests/mcp/")
+
+
+def _group_of(item):
+    file = item.nodeid.partition("::")[0]
+    if file.startswith(_IN_TURN):
+        return "clusters"
+    return next(filter(file.startswith, _WHOLE), file)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    def place(item):
-        first = [not item.nodeid.startswith(path) for path in _IN_TURN]
-        return first, item.nodeid.startswith("tests/bench/")
-
-    items.sort(key=place)
+    first = (*_IN_TURN, *_BESIDE_FAULTS, *_WHOLE)
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in first])
     for item in items:
-        file = item.nodeid.partition("::")[0]
-        item.add_marker(pytest.mark.xdist_group("clusters" if file.startswith(_IN_TURN) else file))
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every library, and stall the hosted nodes
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -33,8 +33,14 @@ def outdate(folder):
 
 
 def wait_until(condition):
-    """The deadline only turns a hang into a failure."""
+    """The deadline only turns a hang into a failure.
+
+    A costly condition is asked less often, or it would take the CPU from what it waits for.
+    """
     deadline = time.monotonic() + 60
-    while not condition():
+    while True:
+        spent_s = time.thread_time()
+        if condition():
+            return
         assert time.monotonic() < deadline
-        time.sleep(0.002)
+        time.sleep(min(0.002 + 10 * (time.thread_time() - spent_s), 0.25))
