@@ -15,7 +15,7 @@ from grainmesh_node.storage.room import Room
 MAX_WAITING = 10_000
 
 _EVERY_S = 2.0
-_SEQS_AN_ENTRY = 500  # so that a write behind it waits for milliseconds
+_SEQS_AN_ENTRY = 100  # so that a read or a write behind it waits about a millisecond
 
 
 class Uses:
@@ -32,14 +32,14 @@ class Uses:
         self._routine.start()
 
     def note(self, hits: Iterable[Hit]) -> None:
-        for hit in hits:
-            if hit.stale_seq:
-                self.note_one(hit.grain.namespace, hit.stale_seq)
+        if stale := [(hit.grain.namespace, hit.stale_seq) for hit in hits if hit.stale_seq]:
+            self.note_seqs(stale)
 
-    def note_one(self, namespace: str, seq: int) -> None:
+    def note_seqs(self, uses: Iterable[tuple[str, int]]) -> None:
         with self._lock:
-            if len(self._waiting) < MAX_WAITING and namespace != SYSTEM_NAMESPACE:
-                self._waiting.add((namespace, seq))
+            for use in uses:
+                if len(self._waiting) < MAX_WAITING and use[0] != SYSTEM_NAMESPACE:
+                    self._waiting.add(use)
 
     def flush(self) -> None:
         with self._flushing:

@@ -39,9 +39,8 @@ class ReasoningCache:
         for _, reasoning in found:
             room_bytes -= len(reasoning.grain.blob)
             kept += room_bytes >= 0 or not kept
-        for seq, reasoning in found[:kept]:
-            if reasoning.worth.activation < 1:
-                self._uses.note_one(call.namespace, seq)
+        faded = (seq for seq, reasoning in found[:kept] if reasoning.worth.activation < 1)
+        self._uses.note_seqs((call.namespace, seq) for seq in faded)
         return [reasoning for _, reasoning in found[:kept]]
 
     def _nearest(self, call: FindReasoning, depth: int) -> list[Hit]:

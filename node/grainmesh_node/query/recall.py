@@ -131,7 +131,7 @@ class Recaller:
                 weigher = weights.weigher(reader, state, plan) if question.weighed else None
                 hits = search.best(call.k, weigher, call.explain)
                 if weigher:
-                    weigher.mark_stale(hits)
+                    weigher.finish(hits)
             if self._latest(reader, state).forgotten == state.forgotten:
                 break
         return hits, state

@@ -59,6 +59,8 @@ def best(
             score += effect
             if parts is not None and effect:
                 parts[name] = effect
+        if is_full and score <= -lowered[k - 1]:
+            continue
         hit = tuple.__new__(Hit, (grain, score))
         if parts is not None:
             hit.explanation = parts

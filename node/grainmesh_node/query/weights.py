@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from grainmesh_api.calls import Hit
 from grainmesh_api.codec import created_ms
 from grainmesh_api.grain import Grain, shared_payload
-from grainmesh_api.primitives import MARKED, NATURAL, primitive_of
+from grainmesh_api.primitives import MARKED, NATURAL, Primitive, primitive_of
 from grainmesh_node.query.plan import Plan
 from grainmesh_node.storage import usage
 from grainmesh_node.storage.namespace import NamespaceReader
@@ -36,6 +36,7 @@ class _Table:
         self.spare = math.ceil(self.strength * _SPARE_CANDIDATES)
         self.half_lives_s = usage.half_lives_s(state)
         steps = {p: usage.step_ms(span_s) for p, span_s in self.half_lives_s.items() if span_s}
+        self._steps_ms, self._has_worth = steps, state.has_worth
         self.began_ms = {primitive: now_ms - now_ms % step for primitive, step in steps.items()}
         self.from_ms = max(self.began_ms.values(), default=0)
         self.until_ms = min((self.began_ms[p] + steps[p] for p in steps), default=math.inf)
@@ -49,6 +50,26 @@ class _Table:
         # By address, the seq of each grain that a use may refresh, and when its step began,
         # and the edition at which it was last seen unused.
         self.stale: dict[str, tuple[int, int, int]] = {}
+        self.counted = 0  # how many of the factors the cache has made room for
+        self._alike: dict[tuple[Primitive | None, int, tuple[int, int]], Factors] = {}
+
+    def factors_of(
+        self, primitive: Primitive | None, since_ms: int, counts: tuple[int, int]
+    ) -> Factors:
+        """Without a primitive, there is no decay. Grains of one step and record share them."""
+        key = primitive, since_ms // self._steps_ms[primitive] if primitive else 0, counts
+        if (known := self._alike.get(key)) is not None:
+            return known
+        found, (good, bad) = [], counts
+        if primitive:
+            half_life_s, began_ms = self.half_lives_s[primitive], self.began_ms[primitive]
+            active = usage.activation(primitive, half_life_s, counts, since_ms, began_ms)
+            found.append(("decay", 1 - self.strength * (1 - active)))
+        if good != bad and self._has_worth:
+            # As if it had begun with one of each, so that a long record outweighs one outcome.
+            found.append(("worth", 1 + self.strength * (good - bad) / (good + bad + 2)))
+        self._alike[key] = found
+        return found
 
 
 class Weights:
@@ -72,30 +93,31 @@ class Weights:
         found = table.factors.get(seq)
         if found is None:
             found = table.factors[seq] = self._work_out(seq, grain)
-            snapshot = self._reader.snapshot
-            size_bytes = _TABLE_BYTES + _ENTRY_BYTES * len(table.factors)
-            snapshot.cache.keep(snapshot.edition, self._key, table, size_bytes)
         return found
 
     def _work_out(self, seq: int, grain: Grain) -> Factors:
-        table, state, payload, found = self._table, self._state, shared_payload(grain), []
-        earned = usage.of(self._reader, seq) if state.has_usage else usage.UNUSED
-        good, bad = counts = usage.outcomes(payload, earned)
+        table, reader, payload = self._table, self._reader, shared_payload(grain)
+        earned = usage.of(reader, seq) if self._state.has_usage else usage.UNUSED
         primitive, since_ms = primitive_of(grain.blob[2], payload), created_ms(grain.blob, payload)
-        if primitive and since_ms < (began_ms := table.began_ms.get(primitive, 0)):
-            # A use counts from the next step on, or a recall would change its own answer.
-            if is_stale := earned.used_ms < began_ms:
-                table.stale[grain.hash] = seq, began_ms, self._reader.snapshot.edition
-            since_ms = max(since_ms, earned.used_ms if is_stale else earned.ranked_ms)
-            half_life_s = table.half_lives_s[primitive]
-            active = usage.activation(primitive, half_life_s, counts, since_ms, began_ms)
-            found.append(("decay", 1 - table.strength * (1 - active)))
-        if good != bad and state.has_worth:
-            # As if it had begun with one of each, so that a long record outweighs one outcome.
-            found.append(("worth", 1 + table.strength * (good - bad) / (good + bad + 2)))
-        return found
+        counts = usage.outcomes(payload, earned)
+        if not (primitive and since_ms < (began_ms := table.began_ms.get(primitive, 0))):
+            return table.factors_of(None, 0, counts)
+        # A use counts from the next step on, or a recall would change its own answer.
+        if is_stale := earned.used_ms < began_ms:
+            table.stale[grain.hash] = seq, began_ms, reader.snapshot.edition
+        since_ms = max(since_ms, earned.used_ms if is_stale else earned.ranked_ms)
+        return table.factors_of(primitive, since_ms, counts)
 
-    def mark_stale(self, hits: Iterable[Hit]) -> None:
+    def finish(self, hits: Iterable[Hit]) -> None:
+        """Leaves what was worked out for the next call."""
+        table, snapshot = self._table, self._reader.snapshot
+        self._mark_stale(hits)
+        if len(table.factors) > table.counted:
+            size_bytes = _TABLE_BYTES + _ENTRY_BYTES * (count := len(table.factors))
+            if snapshot.cache.keep(snapshot.edition, self._key, table, size_bytes):
+                table.counted = count
+
+    def _mark_stale(self, hits: Iterable[Hit]) -> None:
         """Marks those that have not been used in this step of time."""
         stale, edition = self._table.stale, self._reader.snapshot.edition
         for hit in hits if stale else ():

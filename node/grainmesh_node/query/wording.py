@@ -1,5 +1,6 @@
 """What ranking reads from a grain's text. It is kept with the decoded grain, and goes with it."""
 
+from functools import lru_cache
 from itertools import repeat
 from operator import contains
 
@@ -77,9 +78,13 @@ def named_subject(grain: Grain, terms: frozenset[str]) -> frozenset[str]:
     if own is None:
         subject = shared_payload(grain).get(_SUBJECT)
         readable = type(subject) is str and len(subject) <= _MAX_SUBJECT_CHARS
-        own = frozenset(analysis.query_terms(str(subject)) if readable else ())
-        grain.forms.subject_terms = own
+        own = grain.forms.subject_terms = _subject_terms(subject) if readable else _NOBODY
     return own if own <= terms else _NOBODY
+
+
+@lru_cache(maxsize=4096)  # many grains have one subject
+def _subject_terms(subject: str) -> frozenset[str]:
+    return frozenset(analysis.query_terms(subject))
 
 
 def term_weights(wordings: list[Wording], terms: list[str]) -> Column:

@@ -14,6 +14,7 @@ _GONE, _SUPERSEDED, _CURRENT = 0, 1, 2
 _GROWTH = 1.25
 _COPY_COST = 4  # copying a row and scoring it, against scoring it in place
 _BISECTION_COST = 8  # finding one seq, against testing one row
+_SORTED_WHOLE = 256  # scores; of more, the best are picked out first
 _OVERHEAD_BYTES = 1024  # the Python objects, which outweigh a namespace of a few short vectors
 
 
@@ -108,10 +109,10 @@ class Matrix:
         if chunked and len(seqs):
             firsts = np.flatnonzero(np.append(True, seqs[1:] != seqs[:-1]))
             seqs, scores = seqs[firsts], np.maximum.reduceat(scores, firsts)
-        if limit < len(seqs):
+        if len(seqs) > max(limit, _SORTED_WHOLE):
             best = scores.argpartition(-limit)[-limit:]
             seqs, scores = seqs[best], scores[best]
-        order = scores.argsort()[::-1]
+        order = scores.argsort()[: -limit - 1 : -1]
         return list(zip(seqs[order].tolist(), scores[order].tolist(), strict=True))
 
 
