@@ -69,13 +69,12 @@ class Grain(msgspec.Struct, eq=False, gc=False):
 
     def _decode_fields(self) -> dict[str, Any]:
         forms, blob = self.forms, self.blob
-        payload = forms.payload or payload_of(blob)
-        is_flat = _NESTING.isdisjoint(map(type, payload.values()))
-        if payload is forms.payload and not is_flat:
-            payload = payload_of(blob)  # the caller may change a list or a map
+        payload = forms.payload
+        if payload is None or not _is_flat(payload):  # the caller may change a list or a map
+            payload = payload_of(blob)
         fields = expand(type_of(blob[2]), payload)
         # Most grains are read once, so a copy is kept only from the second time on.
-        if is_flat and forms.wanted_again:
+        if forms.wanted_again and (payload is forms.payload or _is_flat(payload)):
             forms.flat_fields = fields.copy()
         forms.wanted_again = True
         return fields
@@ -90,6 +89,10 @@ class Grain(msgspec.Struct, eq=False, gc=False):
 
     def __repr__(self) -> str:
         return f"Grain({self.type} {self.hash[:12]} {self.fields!r:.200})"
+
+
+def _is_flat(payload: Payload) -> bool:
+    return _NESTING.isdisjoint(map(type, payload.values()))
 
 
 def shared_payload(grain: Grain) -> Payload:

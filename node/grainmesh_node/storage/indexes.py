@@ -113,7 +113,8 @@ def index_keys(
         number, path = indexed[key]
         if key in ends:
             for text in (value,) if type(value) is str else _texts(value, ()):
-                found += map((stem + value_term(number, text)[:_END_BYTES]).__add__, tails)
+                start = stem + value_term(number, text)[:_END_BYTES]
+                found += [start + tail for tail in tails]
         elif type(value) is str and not path:
             found.append(stem + value_term(number, value) + place)
         else:

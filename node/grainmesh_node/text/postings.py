@@ -19,7 +19,8 @@ MAX_TERMS = 524_288
 _GONE, _SUPERSEDED, _CURRENT = 0, 1, 2
 _OVERHEAD_BYTES = 1500
 _POSTING_BYTES, _ROW_BYTES = 14, 33
-_MAX_RECENT = 8192  # postings, which a search after a write sorts again
+# A search after a write sorts the recent postings again, so past both bounds they are settled.
+_MAX_RECENT, _MAX_RECENT_SHARE = 512, 1 / 32
 _SORTED_WHOLE = 128  # matches; of more, the best are picked out first
 
 
@@ -136,7 +137,7 @@ class Postings:
             self._recent = self._recent.merged(*self._unsorted)
             for column in self._unsorted:
                 del column[:]
-        if len(self._recent.terms) > _MAX_RECENT:
+        if len(self._recent.terms) > max(_MAX_RECENT, len(self._settled.terms) * _MAX_RECENT_SHARE):
             self._settled, self._recent = self._settled.merged(*self._recent), _EMPTY
 
     def _score(self, terms: list[str], scope: _Scope) -> tuple[NDArray[np.float64], list[float]]:

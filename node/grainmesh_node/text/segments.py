@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from heapq import heappushpop
@@ -25,6 +26,7 @@ _MAX_SPARE_HITS = 50_000  # bounds a query's time where mean lengths are far apa
 _MAX_KEPT_SIZES = 100_000
 _MIN_POSTINGS_KEPT = 200  # fewer are quick to count again
 _FILTER_BITS = 16  # of a summary, which has the seq, the length in one byte, and then these
+_LOOPED_TERMS = 100  # up to here, a loop is quicker than a Counter
 _WRITER_BYTES = 48_000_000
 
 
@@ -108,6 +110,12 @@ def spell(tenant: str, term: str) -> str:
 def document(seq: int, tenant: str, current: bool, terms: list[str]) -> Document:
     lead = spell(tenant, "")
     spelled = lead + f" {lead}".join(terms) + " " if terms else ""
+    return Document(seq, tenant, current, spelled, rounded_length(len(terms)), _repeats_in(terms))
+
+
+def _repeats_in(terms: list[str]) -> dict[str, int]:
+    if len(terms) > _LOOPED_TERMS:
+        return {term: count for term, count in Counter(terms).items() if count > 1}
     repeats: dict[str, int] = {}
     if len(unseen := set(terms)) < len(terms):
         for term in terms:
@@ -115,7 +123,7 @@ def document(seq: int, tenant: str, current: bool, terms: list[str]) -> Document
                 unseen.remove(term)
             else:
                 repeats[term] = repeats.get(term, 1) + 1
-    return Document(seq, tenant, current, spelled, rounded_length(len(terms)), repeats)
+    return repeats
 
 
 class Segments:
