@@ -40,9 +40,10 @@ def test_rates_are_live_and_a_dead_replica_is_obvious(browser, announced, tmp_pa
             return page.locator(".writes .figure").inner_text() not in ("–", "0")
 
         wait_until(shows_writes)
-        leader = cluster.cells()[0]["leader"]
         leading = cell.get_by_role("row").filter(has_text="leader")
-        expect(leading).to_contain_text(leader)
+        name = leading.locator("bdi").first
+        wait_until(lambda: name.inner_text() == cluster.cells()[0]["leader"])
+        leader = name.inner_text()
 
         cluster.kill(0, int(leader.removeprefix("r")))
         expect(page.locator(".health.bad")).to_contain_text(f"{leader} of cell 0 is down")

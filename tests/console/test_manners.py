@@ -98,7 +98,8 @@ def test_empty_loading_and_failed_say_what_to_do_and_late_answers_are_dropped(pa
     page.get_by_label("Ranking").select_option("vector")
     expect(page.get_by_role("alert")).to_contain_text("vector")
 
-    link(page, "Cluster").click()
+    page.route("**/list-namespaces", lambda route: None)  # as while a cell is down
+    page.goto("/")
     expect(page.get_by_text("One server, without replicas")).to_be_visible()
     page.route("**/status*", lambda route: route.abort())
     expect(page.get_by_text("Below is the last answer")).to_be_visible()

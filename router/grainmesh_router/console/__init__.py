@@ -45,6 +45,8 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
 
 def routes() -> list[BaseRoute]:
     """They need no token, since they hold nothing of the store."""
-    files = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
-    guarded = [Middleware(_with_headers)]
-    return [Route("/", files, middleware=guarded), Mount("/console", files, middleware=guarded)]
+    folder, guarded = Path(__file__).with_name("static"), [Middleware(_with_headers)]
+    return [
+        Route("/", StaticFiles(directory=folder, html=True), middleware=guarded),
+        Mount("/console", StaticFiles(directory=folder), middleware=guarded),
+    ]

@@ -12,17 +12,28 @@ import { firstNamespace, pickNamespace } from "./parts/namespaces.js";
 import { plain, text } from "./parts/text.js";
 import { themePicker } from "./parts/theme.js";
 
-/** @type {Map<string, {title: string, open: (ns: string, signal: AbortSignal) => View}>} */
-const VIEWS = new Map([
-  ["cluster", { title: "Cluster", open: clusterView }],
-  ["memory", { title: "Memory", open: memoryView }],
-  ["graph", { title: "Graph", open: graphView }],
-  ["fleet", { title: "Fleet", open: fleetView }],
-]);
+/** @type {Record<string, {title: string, open: (ns: string, signal: AbortSignal) => View}>} */
+const VIEWS = {
+  cluster: { title: "Cluster", open: clusterView },
+  memory: { title: "Memory", open: memoryView },
+  graph: { title: "Graph", open: graphView },
+  fleet: { title: "Fleet", open: fleetView },
+};
+
+const LISTING_MS = 1500;
+
+function viewName() {
+  const { view } = current();
+  if (Object.hasOwn(VIEWS, view)) return view;
+  return maySeeCluster() ? "cluster" : "memory";
+}
 
 /** @param {() => void} signOut @param {AbortSignal} signal */
 export async function showShell(signOut, signal) {
-  let ns = current().params.get("ns") || (await firstNamespace(signal));
+  // Namespaces cannot be listed while a cell is down, which is when the Cluster view is needed.
+  const hurry = viewName() === "cluster" ? [AbortSignal.timeout(LISTING_MS)] : [];
+  let ns =
+    current().params.get("ns") || (await firstNamespace(AbortSignal.any([signal, ...hurry])));
   signal.throwIfAborted();
   const main = h("main");
   const panel = grainPanel(main, signal);
@@ -37,7 +48,7 @@ export async function showShell(signOut, signal) {
       h(
         "nav",
         { "aria-label": "Views" },
-        [...VIEWS].map(([view, { title }]) => link(title, {}, { view })),
+        Object.entries(VIEWS).map(([view, { title }]) => link(title, {}, { view })),
       ),
       picker,
       div(
@@ -54,17 +65,13 @@ export async function showShell(signOut, signal) {
   let shown;
 
   function follow() {
-    const name = VIEWS.has(current().view)
-      ? current().view
-      : maySeeCluster()
-        ? "cluster"
-        : "memory";
+    const name = viewName();
     ns = current().params.get("ns") || ns;
     const key = `${name}/${ns}`;
     const isWhole = name === current().view && current().params.get("ns");
     if (!isWhole) history.replaceState(null, "", address({ ns }, name));
     if (shown?.key !== key) {
-      const { title, open } = VIEWS.get(name) ?? { title: "", open: memoryView };
+      const { title, open } = VIEWS[name];
       const ended = new AbortController();
       shown?.ended.abort();
       shown = { key, ended, view: open(ns, AbortSignal.any([signal, ended.signal])) };

@@ -14,7 +14,7 @@ import { Rates } from "./rates.js";
 import { tiles } from "./tiles.js";
 
 const STATES_MS = 1500;
-const SIZES_MS = 15_000;
+const SIZES_MS = 10_000;
 
 /** @param {string} _ns @param {AbortSignal} signal @returns {View} */
 export function clusterView(_ns, signal) {

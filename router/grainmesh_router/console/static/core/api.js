@@ -23,7 +23,7 @@ export class Problem extends Error {
  * @param {string} path @param {object | null} body @param {AbortSignal} signal
  * @returns {Promise<any>}
  */
-export async function request(path, body, signal, patienceMs = PATIENCE_MS) {
+export async function request(path, body, signal) {
   const token = secret();
   let response, text;
   try {
@@ -34,7 +34,7 @@ export async function request(path, body, signal, patienceMs = PATIENCE_MS) {
         "Content-Type": "application/json",
         ...(token && { Authorization: `Bearer ${token}` }),
       },
-      signal: AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]),
+      signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
     });
     text = await response.text();
   } catch {

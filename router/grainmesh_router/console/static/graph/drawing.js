@@ -141,8 +141,11 @@ export async function drawing(container, on, signal) {
   /** @type {Map<string, string>} */
   const ids = new Map();
   /** @param {string} name */
-  const idOf = (name) =>
-    ids.get(name) ?? /** @type {string} */ (ids.set(name, `e${ids.size}`).get(name));
+  function idOf(name, group = "node") {
+    const key = `${group} ${name}`;
+    ids.set(key, ids.get(key) ?? `e${ids.size}`);
+    return String(ids.get(key));
+  }
 
   function fit() {
     cy.resize().fit(undefined, PADDING);
@@ -182,7 +185,10 @@ export async function drawing(container, on, signal) {
     /** @param {string} name */
     choose(name) {
       cy.elements().removeClass("chosen");
-      cy.getElementById(idOf(name)).addClass("chosen").connectedEdges().addClass("chosen");
+      const node = cy.getElementById(idOf(name));
+      node.addClass("chosen").connectedEdges().addClass("chosen");
+      const [{ x, y }, { x1, x2, y1, y2 }] = [node.position(), cy.extent()];
+      if (x < x1 || x > x2 || y < y1 || y > y2) cy.center(node);
     },
     /** @param {import("./model.js").Graph} graph */
     show({ nodes, edges }) {
@@ -196,7 +202,7 @@ export async function drawing(container, on, signal) {
         })),
         ...[...edges.values()].map((edge) => ({
           ...edge,
-          id: idOf(`\0${edge.id}`),
+          id: idOf(edge.id, "edge"),
           source: idOf(edge.source),
           target: idOf(edge.target),
           label: plain(edge.relation, 18),

@@ -45,6 +45,7 @@ export function grainPanel(main, signal) {
       if (hash) {
         if (!wasWithin) opener = document.activeElement;
         element.scrollTop = 0;
+        if (element.getBoundingClientRect().top < 0) element.scrollIntoView();
         focus(heading);
       } else if (wasWithin) {
         focus(main);

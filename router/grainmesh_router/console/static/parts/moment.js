@@ -23,8 +23,8 @@ const localText = (ms) =>
 
 export function momentPicker() {
   const axis = select("Which time", [
-    ["", "As known at"],
-    ["valid", "As true at"],
+    ["", "Known at"],
+    ["valid", "True at"],
   ]);
   const input = h("input", { type: "datetime-local", step: "1", "aria-label": "Look back to" });
   const notice = div("");
