@@ -28,6 +28,7 @@ def test_a_server_stops_cleanly(tmp_path, number):
             address = db.add("belief", belief())
         server.process.send_signal(number)
         assert server.process.stdout.readline().startswith("health and metrics on http://")
+        assert server.process.stdout.readline().startswith("console on http://")
         assert finish(server.process) == (0, "", "")
     assert "coffee" in run_here("get", address, "--data", tmp_path).ok()
 

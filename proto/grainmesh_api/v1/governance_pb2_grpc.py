@@ -159,7 +159,7 @@ class GovernanceServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetExpiry(self, request, context):
-        """Reads those times.
+        """Reads how long grains of each type stay.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -54,7 +54,7 @@ class GovernanceServiceStub:
     SetExpiry: _grpc.UnaryUnaryMultiCallable[_governance_pb2.SetExpiryRequest, _governance_pb2.SetExpiryResponse]
     """Sets how long grains of each type stay after they are stored."""
     GetExpiry: _grpc.UnaryUnaryMultiCallable[_governance_pb2.GetExpiryRequest, _governance_pb2.GetExpiryResponse]
-    """Reads those times."""
+    """Reads how long grains of each type stay."""
     ReadJournal: _grpc.UnaryUnaryMultiCallable[_governance_pb2.ReadJournalRequest, _governance_pb2.ReadJournalResponse]
     """Lists the entries of the journal, oldest first."""
     GetJournalHead: _grpc.UnaryUnaryMultiCallable[_governance_pb2.GetJournalHeadRequest, _governance_pb2.GetJournalHeadResponse]
@@ -86,7 +86,7 @@ class GovernanceServiceAsyncStub(GovernanceServiceStub):
     SetExpiry: _aio.UnaryUnaryMultiCallable[_governance_pb2.SetExpiryRequest, _governance_pb2.SetExpiryResponse]  # type: ignore[assignment]
     """Sets how long grains of each type stay after they are stored."""
     GetExpiry: _aio.UnaryUnaryMultiCallable[_governance_pb2.GetExpiryRequest, _governance_pb2.GetExpiryResponse]  # type: ignore[assignment]
-    """Reads those times."""
+    """Reads how long grains of each type stay."""
     ReadJournal: _aio.UnaryUnaryMultiCallable[_governance_pb2.ReadJournalRequest, _governance_pb2.ReadJournalResponse]  # type: ignore[assignment]
     """Lists the entries of the journal, oldest first."""
     GetJournalHead: _aio.UnaryUnaryMultiCallable[_governance_pb2.GetJournalHeadRequest, _governance_pb2.GetJournalHeadResponse]  # type: ignore[assignment]
@@ -169,7 +169,7 @@ class GovernanceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _governance_pb2.GetExpiryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_governance_pb2.GetExpiryResponse, _abc.Awaitable[_governance_pb2.GetExpiryResponse]]:
-        """Reads those times."""
+        """Reads how long grains of each type stay."""
 
     @_abc_1.abstractmethod
     def ReadJournal(
