@@ -119,7 +119,8 @@ def scene(tmp_path_factory):
         def log_lines():
             paths = [p for p in (cluster.folder / "logs").iterdir() if "etcd" not in p.name]
             lines = [line for path in paths for line in path.read_text().splitlines()]
-            return [line for line in lines if not line.startswith(("listening", "health and"))]
+            announced = ("listening on", "health and metrics on", "console on")
+            return [line for line in lines if not line.startswith(announced)]
 
         yield SimpleNamespace(**locals())
 

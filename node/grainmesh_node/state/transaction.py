@@ -7,7 +7,6 @@ from hashlib import blake2b
 import msgspec
 
 from grainmesh_api.codec import created_ms, payload_of
-from grainmesh_api.errors import InvalidArgument
 from grainmesh_api.grain import RETRACTED
 from grainmesh_api.limits import MAX_RETRACTIONS
 from grainmesh_api.payload import Payload
@@ -283,7 +282,7 @@ class Transaction(NamespaceKeys):
         """The model that a given vector must fit. Without one, the first vector sets the size."""
         if self.model is None:
             self.model = Model(self.time_ms.to_bytes(8), NO_EMBEDDER, "", len(vector) // 4)
-        check_dimensions(self.model, vector)
+        self.model.check_size(vector)
         return self.model
 
     def has_vectors(self, seq: int, model: bytes) -> bool:
@@ -349,12 +348,6 @@ class Transaction(NamespaceKeys):
             number = self.writes[key] = self.state.actors.to_bytes(SEQ_BYTES)
             self.writes[self.prefix + keys.ACTOR_NAME + number] = actor.encode()
         return int.from_bytes(number)
-
-
-def check_dimensions(model: Model, vector: bytes) -> None:
-    if len(vector) != 4 * model.dimensions:
-        cause = f"has {len(vector) // 4} numbers, but this store's vectors have {model.dimensions}"
-        raise InvalidArgument(cause, reason="ERR_DIMENSIONS", field="vector")
 
 
 Observer = Callable[[int, Sequence[Transaction]], None]
