@@ -151,3 +151,17 @@ def test_a_late_miss_or_too_many_old_versions_starts_no_load(monkeypatch):
     held.close()
     assert reads == ["held", "large"]
     assert held.get("held") and not held.get("large")
+
+
+@pytest.mark.parametrize("absent_words", [0, 40])
+def test_long_texts_and_long_queries_count_every_repeat(tmp_path, absent_words):
+    # Lengths that tantivy holds exactly. "w1" begins "w10" and "w11", and comes last in one text.
+    pick = random.Random(6).choices
+    texts = [pick(WORDS, k=152) for _ in range(5)] + [["w10"] * 150 + ["w1"] * 2]
+    with opened(tmp_path) as (db, _):
+        added = db.add_batch([item("event", content=" ".join(words)) for words in texts])
+    with opened(tmp_path) as (db, _):
+        expected = textbook(dict(zip(added, texts, strict=True)))
+        assert scores(db) == expected
+        query = " ".join([*QUERY, *(f"absent{number}" for number in range(absent_words))])
+        assert {grain.hash: score for grain, score in db.recall(query, mode="keyword")} == expected

@@ -14,6 +14,9 @@ from grainmesh_node.query.wording import Column
 SHARES = {1: 0.7, 2: 0.7, -1: 0.6, -2: 0.4}
 ANSWER_SHARE = 0.9
 
+_DISTANCES = np.array([[distance] for distance in SHARES])
+_OF_OTHERS = np.array([[share] for share in SHARES.values()])
+_OF_A_QUESTION = np.where(_DISTANCES == 1, ANSWER_SHARE, _OF_OTHERS)
 _GAP = (0,) * REACH  # no grain has this seq, so it keeps two runs of events apart
 
 
@@ -22,24 +25,20 @@ class Context:
         """A run has events that follow each other. The other lists have a row for each grain."""
         row_of = {seq: row for row, seq in enumerate(seqs)}
         rows = np.array([row_of.get(seq, -1) for run in runs for seq in (*run, *_GAP)], np.intp)
+        places = np.flatnonzero(rows >= 0)
+        givers = rows[places - _DISTANCES]  # before the first run, this reads the last gap
+        which, at = (givers >= 0).nonzero()
         # For each distance, the row of each grain's neighbour there, or else its own.
-        self._lenders = np.tile(np.arange(len(seqs)), (len(SHARES), 1))
-        self._shares = np.empty(self._lenders.shape)
-        for lenders, shares, distance in zip(self._lenders, self._shares, SHARES, strict=True):
-            earlier, later = rows[: -abs(distance)], rows[abs(distance) :]
-            both = np.minimum(earlier, later) >= 0
-            takers, givers = (later, earlier) if distance > 0 else (earlier, later)
-            lenders[takers[both]] = givers[both]
-            shares[:] = SHARES[distance]
-            if distance == 1:
-                shares[np.array(asks)[lenders]] = ANSWER_SHARE
+        self._lenders = np.arange(len(seqs))[None].repeat(len(SHARES), 0)
+        self._lenders[which, rows[places[at]]] = givers[which, at]
+        self._shares = np.where(np.array(asks)[self._lenders], _OF_A_QUESTION, _OF_OTHERS)
 
     def more_of(self, terms: Column) -> Column:
         """Of each term, beyond what the grain has."""
-        more: Column = (self._shares[:, :, None] * terms[self._lenders] - terms).max(0).clip(0)
+        more: Column = (self._shares[:, :, None] * terms[self._lenders] - terms).max(0, initial=0)
         return more
 
     def nearer(self, cosines: Column) -> Column:
         """What each cosine rises by."""
-        rise: Column = (self._shares * (cosines[self._lenders] - cosines)).max(0).clip(0)
+        rise: Column = (self._shares * (cosines[self._lenders] - cosines)).max(0, initial=0)
         return rise

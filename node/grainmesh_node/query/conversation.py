@@ -13,6 +13,7 @@ REACH = 2  # events on either side
 _LOOKED_AT = 12  # grains on either side, among which tool calls and filtered events are skipped
 _EVENT = TYPES["event"].code
 _SESSION = COMMON.fields["session_id"]
+_SESSION_INDEX = _SESSION.rule.index
 
 
 def session_of(grain: Grain) -> str | None:
@@ -38,7 +39,7 @@ class Conversations:
 
     def around(self, seq: int, grain: Grain, session: str) -> list[int]:
         """The event and its neighbours, oldest first."""
-        term = indexes.value_term(_SESSION.rule.index, session)
+        term = indexes.value_term(_SESSION_INDEX, session)
         place = indexes.position(created_ms(grain.blob, shared_payload(grain)), seq)
         return [*reversed(self._events(term, place, False)), seq, *self._events(term, place, True)]
 

@@ -5,6 +5,7 @@ on a fixed scale, so scores of different namespaces compare.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from itertools import chain
 
 import numpy as np
@@ -84,7 +85,7 @@ class Signals:
             names = frozenset().union(*subjects)
             has_name = is_turn & terms[:, [term in names for term in matches.rarities]].any(1)
             shortness = 1 - np.array([each.length for each in wordings]) / SHORT_TURN_TERMS
-            by_name = np.minimum(NAME_COSINE * shortness * has_name, cosines).clip(0)
+            by_name = np.maximum(np.minimum(NAME_COSINE * shortness * has_name, cosines), 0)
             context = Context(seqs, runs, [each.asks for each in wordings])
             parts["brevity"] = -VECTOR_WEIGHT * by_name
             parts["context"] = KEYWORD_WEIGHT * np.vecdot(context.more_of(terms), shares)
@@ -95,8 +96,8 @@ class Signals:
             values = ((name, float(column[seqs.index(seq)])) for name, column in parts.items())
             return {name: value for name, value in values if value or name in ("keyword", "vector")}
 
-        scores = np.sum(list(parts.values()), axis=0)
-        rows = np.argsort(-scores, kind="stable")
+        scores = reduce(np.add, parts.values())
+        rows = (-scores).argsort(kind="stable")
         if not self._cosines_of:
             rows = rows[keyword[rows] > 0]  # by keywords alone, a hit has at least one of them
         ranking = zip(np.array(seqs)[rows].tolist(), scores[rows].tolist(), strict=True)

@@ -2,7 +2,6 @@
 
 import threading
 from array import array
-from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -86,10 +85,10 @@ class Postings:
             if row >= MAX_DOCUMENTS or self._words + len(words) > MAX_TERMS:
                 return False
             self._words += len(words)
-            counted, (terms, rows, counts) = Counter(words), self._unsorted
-            terms.extend(map(hash, counted))
-            rows.extend([row] * len(counted))
-            counts.extend(counted.values())
+            counted, (terms, rows, counts) = dict.fromkeys(words, 1) | doc.repeats, self._unsorted
+            terms.fromlist(list(map(hash, counted)))
+            rows.fromlist([row] * len(counted))
+            counts.fromlist(list(counted.values()))
             self._seqs.append(seq)
             self._lengths.append(doc.length)
             self._standings.append(_CURRENT if doc.current else _SUPERSEDED)
