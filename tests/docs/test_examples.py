@@ -45,5 +45,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         linked = page.parent / target if target else page
-        headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-        assert not anchor or anchor in [text.lower().replace(" ", "-") for text in headings]
+        assert linked.is_file(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [text.lower().replace(" ", "-") for text in headings]
