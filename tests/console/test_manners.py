@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-import grainmesh
 from tests.support.browser import button, card, link, titles, visit, watched_page
+from tests.support.certificates import Secrets
 from tests.support.web import web_server
 
 MARKUP = "<img src=x onerror=alert(1)><b>\"'`${1}</b>"
@@ -181,13 +181,15 @@ def test_both_themes_are_legible_and_a_phone_is_wide_enough(page, db, ns):
     expect(page.locator("body")).to_have_css("background-color", grounds["light"])
 
 
-def test_a_scoped_token_gets_its_part_and_stays_out_of_urls(browser, tmp_path):
-    admin = "an-admin-token-of-more-than-32-characters"
+def test_over_tls_a_scoped_token_gets_its_part_and_stays_out_of_urls(browser, tmp_path):
+    secrets = Secrets.made_in(tmp_path / "secrets")
+    admin = secrets.token
     with (
-        web_server(tmp_path, admin_token=admin) as web,
-        grainmesh.connect(web.address, admin) as db,
-        watched_page(browser, web.url) as page,
+        web_server(tmp_path / "data", admin_token=admin, tls=secrets.tls) as web,
+        secrets.connect(web.address) as db,
+        watched_page(browser, web.url, ignore_https_errors=True) as page,
     ):
+        assert web.url.startswith("https:")
         db.add("event", {"content": "ours"}, namespace="team/a")
         db.add("event", {"content": "theirs"}, namespace="other")
         made = db.tokens.create("did:key:bot", ["read"], prefixes=["team/"])

@@ -186,7 +186,10 @@ def test_the_fleet_is_followed_as_it_works(page, db, ns):
     expect(card(page, "Open ballots")).to_contain_text("0 for, 0 against")
     for words in ("Build the image", "in progress", "did:key:ann", "lease ends"):
         expect(card(page, "Tasks").locator(".row")).to_contain_text(words)
-    expect(card(page, "Failed actions")).to_contain_text("out of diskbecause v2 fixes the leak")
+    expect(card(page, "Failed actions")).to_contain_text("disktried because v2 fixes the leak")
+    db.add("action", {"tool_name": "pay", "content": "declined", "is_error": True}, **at)
+    db.add("action", {"tool_name": "ping", "content": "pong", "is_error": False}, **at)
+    expect(card(page, "Failed actions").locator(".error")).to_have_text(["declined", "out of disk"])
 
     ann.ballots.vote(ballot, agree=True, **at)
     ann.tasks.move(claim, "completed", **at)

@@ -1,9 +1,9 @@
 // The Cluster view. States and rates come often, and sizes, which are dear to measure, seldom.
 
 import { request } from "../core/api.js";
-import { div, fill, h } from "../core/dom.js";
+import { div, fill, h, patch } from "../core/dom.js";
 import { time } from "../core/format.js";
-import { poll } from "../core/polling.js";
+import { poll, pollLive } from "../core/polling.js";
 import { link } from "../core/route.js";
 import { maySeeCluster, session } from "../core/session.js";
 import { card, empty, failure, loading } from "../parts/states.js";
@@ -20,8 +20,8 @@ const SIZES_MS = 10_000;
 export function clusterView(_ns, signal) {
   if (session.token && !maySeeCluster()) return { element: ownAccess(session.token), update() {} };
   const health = h("div", { role: "status" });
-  const body = div("stack", loading());
-  const rates = new Rates();
+  const body = div("", loading());
+  let rates = new Rates();
   /** @type {Status | undefined} */
   let status;
   /** @type {Status | undefined} */
@@ -39,7 +39,8 @@ export function clusterView(_ns, signal) {
     if (!status) return;
     const cells = status.cells.map((cell) => withSizes(cell, sized));
     const cards = cells.map((cell) => cellCard(cell, rates));
-    fill(body, tiles(cells, rates), div("cells", cards), status.cluster && slotsCard(status));
+    const parts = [tiles(cells, rates), div("cells", cards), status.cluster && slotsCard(status)];
+    patch(body.childNodes[0], div("stack", parts));
   }
 
   async function readStates() {
@@ -54,14 +55,21 @@ export function clusterView(_ns, signal) {
     draw();
   }
 
-  poll(STATES_MS, signal, readStates, (error) => {
+  pollLive(STATES_MS, signal, readStates, (error) => {
     const since =
       status &&
       h("p", { class: "muted" }, "Below is the last answer, from ", time(answeredAt), ".");
     tell(String(error), () => [failure(error), since]);
     body.classList.add("stale");
-    if (!status) fill(body);
+    if (!status) fill(body, div(""));
   });
+  // Nothing is read while the tab is hidden, so what it shows on its return is old.
+  const outdate = () => {
+    rates = new Rates();
+    body.classList.add("stale");
+    tell("outdated", () => div("health", "Asking the server…"));
+  };
+  document.addEventListener("visibilitychange", outdate, { signal });
   const readSizes = async () => {
     sized = await request("status", null, signal);
     draw();

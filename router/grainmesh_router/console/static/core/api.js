@@ -18,6 +18,8 @@ export class Problem extends Error {
   }
 }
 
+export const unanswered = () => new Problem(0, { error: "The server did not answer" });
+
 /**
  * A GET without a body, and else a POST.
  * @param {string} path @param {object | null} body @param {AbortSignal} signal
@@ -39,7 +41,7 @@ export async function request(path, body, signal) {
     text = await response.text();
   } catch {
     signal.throwIfAborted();
-    throw new Problem(0, { error: "The server did not answer" });
+    throw unanswered();
   }
   signal.throwIfAborted();
   if (response.ok) return parse(text);
@@ -60,6 +62,13 @@ export async function call(namespace, name, body, signal) {
   }
   return request(`memories/${encodeURIComponent(namespace)}/${name}`, body, signal);
 }
+
+/** As `call`, but null if what it asks for is not there. @type {typeof call} */
+export const lookUp = (...asked) =>
+  call(...asked).catch((error) => {
+    if (error instanceof Problem && error.status === 404) return null;
+    throw error;
+  });
 
 /**
  * A paged call, in the form that a Pager takes.

@@ -51,6 +51,17 @@ export function fill(element, ...children) {
   if (document.activeElement !== same) focus(element);
 }
 
+/** Replaces only what differs, so a selection or a scroll outlasts it. Not for what has listeners.
+ * @param {ChildNode} shown @param {ChildNode} wanted */
+export function patch(shown, wanted) {
+  if (shown.isEqualNode(wanted)) return;
+  const parts = [...wanted.childNodes];
+  const isAlike =
+    shown.childNodes.length === parts.length && shown.cloneNode().isEqualNode(wanted.cloneNode());
+  if (isAlike) parts.forEach((part, index) => patch(shown.childNodes[index], part));
+  else shown.replaceWith(wanted);
+}
+
 /** @param {HTMLElement} element which need not be a control */
 export function focus(element) {
   element.tabIndex = -1;

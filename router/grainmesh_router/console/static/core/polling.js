@@ -1,5 +1,7 @@
 // Work that repeats. It never overlaps itself, and a hidden tab holds no connection for it.
 
+import { unanswered } from "./api.js";
+
 /** @param {number} ms @param {AbortSignal} signal */
 function rest(ms, signal) {
   return new Promise((resolve) => {
@@ -17,6 +19,7 @@ function rest(ms, signal) {
 }
 
 const AFTER_FAILURE_MS = 2000;
+const LATE_MS = 6000;
 
 /**
  * @param {number} pauseMs @param {AbortSignal} signal
@@ -33,4 +36,14 @@ export async function poll(pauseMs, signal, work, failed) {
     }
     if (!signal.aborted) await rest(ms, signal);
   }
+}
+
+/** For what is shown as live. A server that hangs is told of soon, though its answer is still taken.
+ * @type {typeof poll} */
+export function pollLive(pauseMs, signal, work, failed) {
+  const watched = () => {
+    const late = setTimeout(() => signal.aborted || failed(unanswered()), LATE_MS);
+    return work().finally(() => clearTimeout(late));
+  };
+  return poll(pauseMs, signal, watched, failed);
 }

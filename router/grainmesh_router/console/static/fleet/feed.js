@@ -6,7 +6,7 @@
 import { call, Problem } from "../core/api.js";
 import { button, div, fill, h, span } from "../core/dom.js";
 import { short, time } from "../core/format.js";
-import { poll } from "../core/polling.js";
+import { pollLive } from "../core/polling.js";
 import { badge, grainLink, progress, row, summary, typeTag } from "../parts/grains.js";
 import { card, empty, failure, loading } from "../parts/states.js";
 
@@ -36,6 +36,7 @@ export function liveFeed(ns, signal, changed) {
   const light = span("live");
   let cursor = "";
   let isPaused = false;
+  let hasSkipped = false;
   /** What came during a pause, oldest first. @type {HTMLElement[]} */
   let waiting = [];
   /** The first grains shown, which the first changes may repeat. @type {Set<string>} */
@@ -50,7 +51,12 @@ export function liveFeed(ns, signal, changed) {
   function draw() {
     light.textContent = isPaused ? "paused" : "live";
     light.classList.toggle("on", !isPaused);
-    if (!isPaused) list.prepend(...waiting.splice(0).reverse());
+    if (!isPaused && waiting.length) {
+      // What was skipped may have forgotten some of the older rows.
+      if (hasSkipped) fill(list);
+      hasSkipped = false;
+      list.prepend(...waiting.splice(0).reverse());
+    }
     while (list.children.length > KEPT) list.lastChild?.remove();
     fill(
       state,
@@ -91,7 +97,7 @@ export function liveFeed(ns, signal, changed) {
   /** The feed would only fall further behind. */
   async function skipAhead() {
     await start();
-    if (!isPaused) fill(list);
+    hasSkipped = true;
     waiting.unshift(
       h(
         "li",
@@ -112,7 +118,7 @@ export function liveFeed(ns, signal, changed) {
     await (cursor ? advance() : start());
     draw();
   };
-  poll(PAUSE_MS, signal, step, (error) => {
+  pollLive(PAUSE_MS, signal, step, (error) => {
     if (light.textContent !== "stopped") fill(state, failure(error));
     light.textContent = "stopped";
     light.classList.remove("on");

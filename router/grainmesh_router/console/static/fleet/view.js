@@ -11,11 +11,12 @@ import { failedActions, TASK_STATES, tasks } from "./work.js";
 const REFRESH_MS = 1000;
 // Renewing a lease makes no change for the feed to see.
 const ANYWAY_MS = 10_000;
+const QUICK_MS = 250;
 
 /** @param {string} ns @param {AbortSignal} signal @returns {View} */
 export function fleetView(ns, signal) {
-  let dueAt = Date.now() + ANYWAY_MS;
-  const feed = liveFeed(ns, signal, () => (dueAt = 0));
+  let changes = 0;
+  const feed = liveFeed(ns, signal, () => changes++);
   const [open, decided, failed] = [
     ballots(ns, false, signal),
     ballots(ns, true, signal),
@@ -30,12 +31,22 @@ export function fleetView(ns, signal) {
   ]);
   state.addEventListener("change", () => go({ tasks: state.value }));
 
-  async function refresh() {
-    if (Date.now() < dueAt) return;
-    dueAt = Date.now() + ANYWAY_MS;
-    await Promise.all([open, decided, failed, listedTasks].map((list) => list?.refresh()));
+  /** A list that is slow to read is read less often, so an open tab never keeps a node busy.
+   * @param {() => Promise<void> | undefined} refresh */
+  function keepFresh(refresh) {
+    let last = { changes, at: Date.now(), slowness: 1 };
+    const work = async () => {
+      const [started, seen] = [Date.now(), changes];
+      const restMs = seen === last.changes ? ANYWAY_MS : REFRESH_MS;
+      if (started < last.at + restMs * last.slowness) return;
+      await refresh();
+      const slowness = Math.max(1, (Date.now() - started) / QUICK_MS);
+      last = { changes: seen, at: started, slowness };
+    };
+    poll(QUICK_MS, signal, work, reportError);
   }
-  poll(REFRESH_MS, signal, refresh, reportError);
+  for (const list of [open, decided, failed]) keepFresh(() => list.refresh());
+  keepFresh(() => listedTasks?.refresh());
 
   return {
     element: h(

@@ -1,8 +1,8 @@
 // Tasks, and the actions that failed.
 
-import { call, pagesOf, Problem } from "../core/api.js";
+import { lookUp, pagesOf } from "../core/api.js";
 import { div, h, span } from "../core/dom.js";
-import { counted, time } from "../core/format.js";
+import { counted, isAddress, time } from "../core/format.js";
 import { grainLink, row, rowList, standing, summary } from "../parts/grains.js";
 import { Pager } from "../parts/pager.js";
 import { empty } from "../parts/states.js";
@@ -15,6 +15,18 @@ const PAGE = 5;
 const REASONS = 3;
 
 /** @typedef {{grain: Grain, lease_until?: number | null}} Task */
+
+/** A list of grains, each with what `complete` reads about it.
+ * @template T @param {string} ns @param {string} type @param {object} where
+ * @param {(grain: Grain, signal: AbortSignal) => Promise<T>} complete
+ * @returns {(token: string, signal: AbortSignal) => Promise<Page<T>>} */
+function completed(ns, type, where, complete) {
+  const body = { type, where, page_size: PAGE, include_expired: true, include_retracted: true };
+  return async (token, signal) => {
+    const { items, next } = await pagesOf(ns, "scan", body, "grains")(token, signal);
+    return { items: await Promise.all(items.map((grain) => complete(grain, signal))), next };
+  };
+}
 
 /** @param {Task} task */
 function taskRow({ grain, lease_until }) {
@@ -33,31 +45,15 @@ function taskRow({ grain, lease_until }) {
  * @param {AbortSignal} signal */
 export function tasks(ns, state, signal) {
   const where = { task_status: { in: state ? [state] : UNFINISHED } };
-  const body = {
-    type: "goal",
-    where,
-    page_size: PAGE,
-    include_expired: true,
-    include_retracted: true,
-  };
-  const scan = pagesOf(ns, "scan", body, "grains");
   /** A lease is no part of the grain. @param {Grain} grain @param {AbortSignal} signal
    * @returns {Promise<Task>} */
   async function withLease(grain, signal) {
     if (grain.fields?.task_status !== "in_progress") return { grain };
-    try {
-      return (await call(ns, "get-task", { task: grain.hash }, signal)).task;
-    } catch (error) {
-      if (error instanceof Problem && error.status === 404) return { grain };
-      throw error;
-    }
+    return (await lookUp(ns, "get-task", { task: grain.hash }, signal))?.task ?? { grain };
   }
   return new Pager(
     {
-      async read(token, signal) {
-        const { items, next } = await scan(token, signal);
-        return { items: await Promise.all(items.map((grain) => withLease(grain, signal))), next };
-      },
+      read: completed(ns, "goal", where, withLease),
       draw: (items) => rowList(items.map(taskRow)),
       empty: empty(
         "No such tasks",
@@ -70,28 +66,40 @@ export function tasks(ns, state, signal) {
   );
 }
 
-/** @param {{grain: Grain, because: Grain[]}} record */
-function failureRow({ grain, because }) {
-  const { error, created_at, author_did } = grain.fields ?? {};
-  const reasons = because
-    .slice(0, REASONS)
-    .map((reason) => div("because", "because ", grainLink(reason.hash, summary(reason))));
+/** @param {{grain: Grain, because: Grain[], others: number}} failure */
+function failureRow({ grain, because, others }) {
+  const { error, content, created_at, author_did } = grain.fields ?? {};
+  const said = error ?? content;
   return row(
     grainLink(grain.hash, summary(grain)),
     [standing(grain), time(created_at, { brief: true }), author_did && text(author_did, 60)],
-    error && div("error", text(error)),
-    reasons,
-    because.length > REASONS &&
-      div("because", `and ${counted(because.length - REASONS, "other reason")}`),
+    !!said && div("error", text(said)),
+    because.map((reason) =>
+      div("because", "tried because ", grainLink(reason.hash, summary(reason))),
+    ),
+    others > 0 && div("because", `and ${counted(others, "other reason")}`),
   );
 }
 
-/** @param {string} ns @param {AbortSignal} signal */
-export const failedActions = (ns, signal) =>
-  new Pager(
+/** Action records that failed, and plain tool calls that did.
+ * @param {string} ns @param {AbortSignal} signal */
+export function failedActions(ns, signal) {
+  const where = { or: [{ action_status: "failed" }, { is_error: true }] };
+  /** @param {Grain} grain @param {AbortSignal} signal */
+  async function withReasons(grain, signal) {
+    const causes = [grain.fields?.related_to ?? []]
+      .flat()
+      .filter((link) => link?.relation_type === "causal" && isAddress(link.hash));
+    const found = await Promise.all(
+      causes.slice(0, REASONS).map(({ hash }) => lookUp(ns, "get", { hash }, signal)),
+    );
+    const because = found.flatMap((reply) => reply?.grain ?? []);
+    return { grain, because, others: causes.length - found.length };
+  }
+  return new Pager(
     {
-      read: pagesOf(ns, "find-actions", { statuses: ["failed"], page_size: PAGE }, "records"),
-      draw: (records) => rowList(records.map(failureRow)),
+      read: completed(ns, "action", where, withReasons),
+      draw: (failures) => rowList(failures.map(failureRow)),
       empty: empty(
         "No action has failed",
         "One that does appears here, with the grains that led to it.",
@@ -99,3 +107,4 @@ export const failedActions = (ns, signal) =>
     },
     signal,
   );
+}

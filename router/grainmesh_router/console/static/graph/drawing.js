@@ -74,6 +74,7 @@ function styleOf(types) {
     },
     { selector: "node[kind = 'name'], node[kind = 'entity']", style: { "corner-radius": "14" } },
     { selector: "node[?cut]", style: { "border-style": "dashed" } },
+    { selector: "node[?isLapsed]", style: { "background-color": paper, color: muted } },
     { selector: "node[?isStart]", style: { "background-color": colour, color: paper } },
     {
       selector: "node.chosen",

@@ -2,12 +2,12 @@
 
 import { call } from "../core/api.js";
 import { isAddress, short } from "../core/format.js";
-import { gist } from "../parts/grains.js";
+import { gist, lapsesOf } from "../parts/grains.js";
 import { momentOf } from "../parts/moment.js";
 import { plain } from "../parts/text.js";
 
 /**
- * @typedef {{id: string, label: string, type: string, kind: string, hash: string | null, cut: boolean, isRead?: boolean}} GraphNode
+ * @typedef {{id: string, label: string, type: string, kind: string, hash: string | null, cut: boolean, isLapsed: boolean, isRead?: boolean}} GraphNode
  * @typedef {{id: string, source: string, target: string, relation: string, kind: string, hash: string}} GraphEdge
  * @typedef {{nodes: Map<string, GraphNode>, edges: Map<string, GraphEdge>, isFull: boolean}} Graph
  */
@@ -18,8 +18,8 @@ const EDGES_A_STEP = 25;
 const ABOUT_A_STEP = 15;
 const MAX_TIMES = 100;
 
-/** Keeps only what is drawn, and not the grains. @param {Walk} walk */
-function reduced({ nodes, edges, cut }) {
+/** Keeps only what is drawn, and not the grains. @param {Walk} walk @param {boolean} isNow */
+function reduced({ nodes, edges, cut }, isNow) {
   // A reply has each grain once, where it first comes up.
   const grains = new Map(
     [...nodes, ...edges].flatMap(({ grain }) => (grain ? [[grain.hash, grain]] : [])),
@@ -28,6 +28,7 @@ function reduced({ nodes, edges, cut }) {
   function nodeOf({ id, kind, hash, cut }) {
     const grain = grains.get(hash ?? id.replace(/#object$/, ""));
     let label = plain(id, 120);
+    let lapse;
     if (kind === "value") label = plain(grain?.fields?.object ?? "value", 120);
     if (kind === "grain" || kind === "hyperedge") {
       const parts = grain?.fields ? gist(grain) : [id];
@@ -35,8 +36,12 @@ function reduced({ nodes, edges, cut }) {
         parts.map((part) => (isAddress(part) ? short(part) : plain(part, 120))).join(" "),
         120,
       );
+      // Links lead to old versions too. Looking back, those may be the ones that held.
+      if (grain && isNow) [lapse] = lapsesOf(grain);
+      if (lapse) label = `${lapse}: ${label}`;
     }
-    return { id, kind, hash, cut, label, type: kind === "grain" ? (grain?.type ?? kind) : kind };
+    const type = kind === "grain" ? (grain?.type ?? kind) : kind;
+    return { id, kind, hash, cut, label, type, isLapsed: !!lapse };
   }
   return {
     nodes: nodes.map(nodeOf),
@@ -63,7 +68,8 @@ export function graphReader(ns, params) {
   async function walk(id, bounds, signal) {
     const key = JSON.stringify([id, bounds]);
     const body = { start: [id], ...bounds, ...momentOf(params) };
-    const found = walks.get(key) ?? reduced(await call(ns, "walk", body, signal));
+    const found =
+      walks.get(key) ?? reduced(await call(ns, "walk", body, signal), !momentOf(params));
     walks.set(key, found);
     return found;
   }

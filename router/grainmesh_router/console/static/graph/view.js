@@ -2,8 +2,8 @@
 
 import { call } from "../core/api.js";
 import { button, div, fill, h, span, submitting } from "../core/dom.js";
-import { counted } from "../core/format.js";
-import { current, go, keyOf, link, refreshLinks } from "../core/route.js";
+import { counted, isAddress } from "../core/format.js";
+import { address, current, go, isHere, keyOf, link, refreshLinks } from "../core/route.js";
 import { typeTag } from "../parts/grains.js";
 import { momentOf, momentPicker } from "../parts/moment.js";
 import { card, empty, Slot } from "../parts/states.js";
@@ -24,7 +24,13 @@ export function graphView(ns, signal) {
     placeholder: "A subject, or a grain's address",
   });
   const moment = momentPicker();
-  const submit = submitting(() => go({ start: start.value, open: null, ...moment.changes() }));
+  const submit = submitting(() => {
+    const typed = isAddress(start.value.trim()) ? start.value.trim() : start.value;
+    const changes = { start: typed, open: null, ...moment.changes() };
+    asked = ""; // so that the same start is read anew
+    if (isHere(address(changes))) view.update(current().params);
+    else go(changes);
+  });
   const form = h(
     "form",
     { class: "card ask", submit },
@@ -33,7 +39,8 @@ export function graphView(ns, signal) {
   let asked = "";
   let expanded = () => {};
 
-  return {
+  /** @type {View} */
+  const view = {
     element: div("stack", form, moment.notice, body.element),
     update(params) {
       const key = keyOf(params, "start", "at", "axis");
@@ -50,6 +57,7 @@ export function graphView(ns, signal) {
       });
     },
   };
+  return view;
 }
 
 /** @param {string} ns @param {URLSearchParams} params @param {AbortSignal} signal */

@@ -1,16 +1,27 @@
 // One grain, in a panel beside any view: its fields, history, links and journal entries.
 
-import { call, pagesOf, Problem } from "../core/api.js";
+import { lookUp, pagesOf } from "../core/api.js";
 import { button, div, focus, h, span } from "../core/dom.js";
 import { isAddress, short, time } from "../core/format.js";
+import { poll } from "../core/polling.js";
 import { go, link } from "../core/route.js";
-import { badge, grainLink, row, rowList, standing, summary, typeTag } from "../parts/grains.js";
+import {
+  badge,
+  grainLink,
+  lapsesOf,
+  row,
+  rowList,
+  standing,
+  summary,
+  typeTag,
+} from "../parts/grains.js";
 import { Pager } from "../parts/pager.js";
 import { empty, Slot } from "../parts/states.js";
 import { longText, text } from "../parts/text.js";
 import { fieldList } from "../parts/values.js";
 
 const PAGE = 10;
+const RECHECK_MS = 4000;
 const FIRST_FIELDS = ["subject", "relation", "object", "content", "description"];
 
 /** @param {HTMLElement} main where the keyboard goes if what opened the panel is gone
@@ -33,11 +44,28 @@ export function grainPanel(main, signal) {
   let opener = null;
   /** @type {string | null} */
   let shown = null;
+
+  /** An open grain may be superseded or forgotten at any time, so it is read again and again.
+   * @param {string} ns @param {string} hash @param {AbortSignal} signal */
+  async function follow(ns, hash, signal) {
+    /** @returns {Promise<Grain | undefined>} */
+    const read = async () => (await lookUp(ns, "get", { hash }, signal))?.grain;
+    const grain = await read();
+    let isDue = false;
+    const recheck = async () => {
+      const hasChanged = isDue && stateOf(await read()) !== stateOf(grain);
+      if (hasChanged) slot.load((signal) => follow(ns, hash, signal));
+      isDue = true;
+    };
+    poll(RECHECK_MS, signal, recheck, () => {});
+    return contents(ns, hash, grain, signal);
+  }
+
   return {
     element,
     /** @param {string} ns @param {string | null} hash */
     update(ns, hash) {
-      slot.show(`${hash}/${ns}`, (signal) => hash && contents(ns, hash, signal));
+      slot.show(`${hash}/${ns}`, (signal) => hash && follow(ns, hash, signal));
       if (hash === shown) return;
       shown = hash;
       const wasWithin = element.contains(document.activeElement);
@@ -55,12 +83,15 @@ export function grainPanel(main, signal) {
   };
 }
 
+/** All that can change about a grain, whose fields cannot. @param {Grain | undefined} grain */
+const stateOf = (grain) => JSON.stringify({ ...grain, fields: null });
+
 /** @param {string} title @param {Child[]} content */
 const section = (title, ...content) =>
   h("section", { "aria-label": title }, h("h3", {}, title), content);
 
-/** @param {string} ns @param {string} hash @param {AbortSignal} signal */
-async function contents(ns, hash, signal) {
+/** @param {string} ns @param {string} hash @param {Grain | undefined} grain @param {AbortSignal} signal */
+function contents(ns, hash, grain, signal) {
   /** @type {(read: ReturnType<typeof pagesOf>, draw: (item: any) => Child, none: string) => Child} */
   const listed = (read, draw, none) =>
     new Pager(
@@ -81,12 +112,7 @@ async function contents(ns, hash, signal) {
         "No entry names this address.",
       ),
     );
-  /** @type {Grain} */
-  let grain;
-  try {
-    ({ grain } = await call(ns, "get", { hash }, signal));
-  } catch (error) {
-    if (!(error instanceof Problem && error.status === 404)) throw error;
+  if (!grain) {
     const advice = "It was forgotten, is hidden by an ended consent, or is in another namespace.";
     return [empty("This grain is not here", advice), journal()];
   }
@@ -152,7 +178,8 @@ function asJson(grain) {
 const versionRow = (version) =>
   row(grainLink(version.hash, summary(version)), [
     time(version.stored_at),
-    version.superseded_by ? badge("superseded") : badge("current", "good"),
+    standing(version),
+    !lapsesOf(version).length && badge("current", "good"),
     link(
       "Look back to then",
       { at: String(version.stored_at), axis: null, tab: null },

@@ -65,23 +65,28 @@ export function summary(grain) {
 
 /** How far a task or an action has come. @param {Grain} grain */
 export function progress({ fields }) {
-  const state = fields?.task_status ?? fields?.action_status;
+  const state =
+    fields?.task_status ?? fields?.action_status ?? (fields?.is_error === true && "failed");
   return typeof state === "string" && badge(state);
 }
 
+/** Why a grain no longer holds; empty if it does. @param {Grain} grain */
+export const lapsesOf = ({ fields, superseded_by, verification_status }) =>
+  [
+    superseded_by && "superseded",
+    verification_status === "retracted" && "retracted",
+    typeof fields?.valid_to === "number" && fields.valid_to <= Date.now() && "expired",
+  ].filter((state) => typeof state === "string");
+
 /** @param {Grain} grain */
 export function standing(grain) {
-  const { fields, superseded_by, verification_status: status, tallied } = grain;
-  const states = [
-    superseded_by && "superseded",
+  const { verification_status: status, tallied } = grain;
+  const states = new Set([
+    ...lapsesOf(grain),
     status !== "unverified" && status,
-    typeof fields?.valid_to === "number" && fields.valid_to <= Date.now() && "expired",
     tallied && "tallied",
-  ];
-  return [
-    progress(grain),
-    states.filter((state) => typeof state === "string").map((state) => badge(state)),
-  ];
+  ]);
+  return [progress(grain), [...states].map((state) => state && badge(state))];
 }
 
 /** @param {Child} title @param {Child} facts @param {Child[]} more */

@@ -13,7 +13,7 @@ const ADVICE = {
   403: "Pick another namespace, or sign in with a token that allows this.",
   404: "It may have been forgotten, or be in another namespace.",
   429: "A quota was reached. Wait a moment, and try again.",
-  503: "No replica could answer. The Cluster view shows which are down.",
+  503: "No replica could answer. Try again soon; the Cluster view shows an admin which are down.",
   504: "It took too long. Ask for less, or look at the Cluster view.",
 };
 

@@ -18,7 +18,7 @@ apply();
 
 export function themePicker() {
   const picker = select("Theme", [
-    ["", "Auto"],
+    ["", "Auto theme"],
     ["light", "Light"],
     ["dark", "Dark"],
   ]);
