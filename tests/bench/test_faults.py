@@ -2,6 +2,7 @@
 
 import itertools
 from typing import get_args
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from grainmesh_bench.faults import checker, nemesis, suite
 from grainmesh_bench.faults.fleet_history import Carried, Consensus, Kind, Version
 from grainmesh_bench.faults.history import History, Sighting
+from grainmesh_bench.faults.load import clients
 
 # The run is part of whichever test comes first.
 pytestmark = pytest.mark.timeout(900)
@@ -16,7 +18,9 @@ pytestmark = pytest.mark.timeout(900)
 
 @pytest.fixture(scope="module")
 def run():
-    return suite.run(seed=1, faults=len(nemesis.FAULTS), operations=2_000, say=print)
+    # Half the workers make enough operations and conflicts, and leave CPU for other tests.
+    with patch.object(clients, "_WORKERS_A_NAMESPACE", 4):
+        return suite.run(seed=1, faults=len(nemesis.FAULTS), operations=2_000, say=print)
 
 
 @pytest.fixture
