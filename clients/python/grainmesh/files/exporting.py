@@ -17,6 +17,7 @@ from grainmesh_api.formats import format_of
 from grainmesh_api.formats.entries import Held
 from grainmesh_api.schema import suggest
 from grainmesh_api.values import check_namespace
+from grainmesh_node.storage.folder import sync_folder
 
 
 class ExportReport(msgspec.Struct):
@@ -83,6 +84,7 @@ def _replacing(path: Path) -> Iterator[Path]:
             with unfinished.open("rb") as file:
                 os.fsync(file.fileno())
             unfinished.replace(target)
+            sync_folder(target.parent)
         finally:
             unfinished.unlink(missing_ok=True)
     except OSError as error:
