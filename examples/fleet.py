@@ -132,6 +132,7 @@ class Agent:
 
 
 def live(server: str, name: str, namespace: str, goal: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends its agents
     with grainmesh.connect(server) as db:
         Agent(db, name, namespace, goal).run()
 
@@ -198,6 +199,7 @@ def temporary_server() -> Iterator[str]:
                 yield line.removeprefix("listening on ").strip()
             finally:
                 server.terminate()
+                server.wait()  # after Ctrl-C, Popen would not, and its folder is removed next
 
 
 def main() -> None:
@@ -206,12 +208,16 @@ def main() -> None:
     )
     parser.add_argument("--server", metavar="HOST:PORT", help="by default, a temporary one")
     given = parser.parse_args().server
-    with nullcontext(given) if given else temporary_server() as server:
-        try:
-            with grainmesh.connect(server) as db:
-                release(server, db)
-        except grainmesh.Error as error:
-            sys.exit(f"error: {error}")
+    try:
+        with (
+            nullcontext(given) if given else temporary_server() as server,
+            grainmesh.connect(server) as db,
+        ):
+            release(server, db)
+    except grainmesh.Error as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 if __name__ == "__main__":

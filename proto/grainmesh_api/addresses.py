@@ -19,7 +19,8 @@ class Address(NamedTuple):
     def parse(cls, text: object, field: str = "address") -> Address:
         found = _FORM.fullmatch(text.strip()) if isinstance(text, str) else None
         if found is None or int(found[3]) > 65535:
-            raise InvalidArgument(f"must be HOST:PORT, not {text!r:.80}", field=field)
+            cause = f"must be HOST:PORT, such as 127.0.0.1:7410, not {text!r:.80}"
+            raise InvalidArgument(cause, field=field)
         return cls(found[1] or found[2], int(found[3]))
 
     def __str__(self) -> str:

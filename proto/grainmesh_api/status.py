@@ -52,6 +52,14 @@ def handshake_failure(details: str) -> str | None:
     return next((meaning for sign, meaning in _HANDSHAKES.items() if sign in details), None)
 
 
+def _why_unreachable(details: str) -> str:
+    if "Connection refused" in details:
+        return "nothing listens there. On this machine, `grainmesh serve` or `cluster up` starts it"
+    if "http1.x server" in details:
+        return "that is an HTTP port. Give the address that the server prints after `listening on`"
+    return f"is Grainmesh running there? ({details})"
+
+
 def _cut(text: str, size_bytes: int) -> str:
     return text.encode(errors="replace")[:size_bytes].decode(errors="ignore")
 
@@ -98,7 +106,7 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.Error:
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         if failure := handshake_failure(error.details() or ""):
             return errors.Unavailable(f"cannot connect to {peer}: {failure}", reason="ERR_TLS")
-        cause = f"cannot reach {peer}; is Grainmesh running there? ({error.details()})"
+        cause = f"cannot reach {peer}; {_why_unreachable(error.details() or '')}"
         return errors.Unavailable(cause, reason="ERR_UNREACHABLE")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
         return errors.Unavailable(f"{peer} did not answer in time", reason="ERR_DEADLINE")

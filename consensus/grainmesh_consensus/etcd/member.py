@@ -47,7 +47,8 @@ def executable() -> str:
     if path is None:
         raise Unavailable(
             "a cluster needs etcd 3.4 or later on PATH; install Debian's etcd-server, "
-            "conda-forge's etcd, or a release from etcd.io",
+            "conda-forge's etcd, or a release from etcd.io. In a clone of Grainmesh, "
+            'this will do: scripts/get-etcd && export PATH="$PWD/.tools/bin:$PATH"',
             reason="ERR_NO_ETCD",
         )
     return path

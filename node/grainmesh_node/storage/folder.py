@@ -15,6 +15,8 @@ FORMAT_FILE, ROCKSDB = "grainmesh.format", "rocksdb"
 TEXT_INDEX, VECTOR_INDEX = "bm25-index", "vector-index"
 RESTORING = "grainmesh-restoring"  # a folder that is there until a restore has finished
 
+_CONNECT = 'connect to that, with `--server 127.0.0.1:7410` or grainmesh.connect("127.0.0.1:7410")'
+
 
 def check_format(path: Path) -> str:
     """The format that the folder names, if any. It only reads."""
@@ -36,6 +38,12 @@ def check_restored(path: Path) -> None:
         raise InvalidArgument(cause, reason="ERR_RESTORING")
 
 
+def check_not_a_cluster(path: Path) -> None:
+    if (path / "cluster.json").exists():
+        cause = f"{path} is a cluster's folder; run `grainmesh cluster up` and {_CONNECT}"
+        raise InvalidArgument(cause, reason="ERR_FOLDER")
+
+
 class DataFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
@@ -49,20 +57,16 @@ class DataFolder:
         except filelock.Timeout:
             raise Unavailable(
                 f"the data folder {self.path} is open already, in this or another process. To "
-                "share it, run `grainmesh serve --data DIR` and connect to that, with "
-                '`--server 127.0.0.1:7410` or grainmesh.connect("127.0.0.1:7410")',
+                f"share it, run `grainmesh serve --data DIR` and {_CONNECT}",
                 reason="ERR_FOLDER_IN_USE",
             ) from None
         except OSError as error:
-            cause = f"cannot use {self.path} as a data folder: {error.strerror}"
+            why = "it is a file" if self.path.is_file() else error.strerror
+            cause = f"cannot use {self.path} as a data folder: {why}"
             raise InvalidArgument(cause, reason="ERR_FOLDER") from None
 
     def _claim(self) -> None:
-        if (self.path / "cluster.json").exists():
-            cause = (
-                f"{self.path} is a cluster's folder; run `grainmesh cluster up` and connect to that"
-            )
-            raise InvalidArgument(cause, reason="ERR_FOLDER")
+        check_not_a_cluster(self.path)
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         found = check_format(self.path)
         check_restored(self.path)

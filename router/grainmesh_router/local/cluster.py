@@ -1,5 +1,6 @@
 """Runs the cluster that a folder's layout describes, and follows changes to that layout."""
 
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -256,7 +257,8 @@ class LocalCluster:
                 self._say(f"started {key}")
             elif child.poll() is not None and child.pid not in self._mourned:
                 self._mourned.add(child.pid)
-                self._say(f"{key} has stopped; `grainmesh cluster start` starts it again")
+                start = f"grainmesh cluster start --data {shlex.quote(str(self.folder))}"
+                self._say(f"{key} has stopped; `{start}` starts it again")
         if not all(cell.founded for cell in self.layout.cells.values()):
             with suppress(Unavailable):
                 self.cells.refresh()

@@ -126,7 +126,8 @@ def load(folder: Path) -> Layout:
             raise InvalidArgument(f"{cause}; upgrade Grainmesh", reason="ERR_VERSION")
         return msgspec.json.decode(text, type=Layout)
     except FileNotFoundError:
-        raise InvalidArgument(f"{folder} is not a cluster's folder: it has no {FILE}") from None
+        cause = f"{folder} is not a cluster's folder: it has no {FILE}"
+        raise InvalidArgument(f"{cause}, which `grainmesh cluster up` makes") from None
     except msgspec.DecodeError as error:
         raise InvalidArgument(f"{folder / FILE} cannot be read: {error}") from None
 

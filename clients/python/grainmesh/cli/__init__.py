@@ -115,6 +115,13 @@ class _Commands(click.Group):
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = "A command's options follow its name, as in `grainmesh recall tea --data DIR`."
+            raise click.UsageError(f"{error.format_message()} {hint}") from None
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -153,7 +160,10 @@ def main() -> None:
         hint = f" See `{error.ctx.command_path} --help`." if error.ctx else ""
         _fail(" ".join(error.format_message().split()).removesuffix(".") + "." + hint, 2)
     except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
+        message = error.format_message()
+        if message.startswith("Got unexpected extra argument"):  # click has no class for it
+            message += ". Put text of several words in quotes."
+        _fail(message, error.exit_code)
     except click.Abort:
         _fail("interrupted", 128 + signal.SIGINT)
     except Error as error:

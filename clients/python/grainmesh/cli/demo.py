@@ -1,6 +1,9 @@
 """The demo command: a tour of the product on a real server."""
 
+import sys
 import tempfile
+from shlex import quote
+from shutil import which
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -72,8 +75,11 @@ def demo(embedder: str | None) -> None:
         say(f"Started a server on {address}, in a temporary folder.")
         _tour(db)
     _heading("The server is stopped and its folder removed. To keep memories of your own:")
-    say("  grainmesh add belief subject=me relation=likes object=tea --data memory")
-    say('  grainmesh recall "what do I drink?" --data memory')
+    # After scripts/demo, the virtual environment is not active.
+    program = "grainmesh" if which("grainmesh") else f"{quote(sys.executable)} -m grainmesh"
+    say(f"  {program} add belief subject=me relation=likes object=tea --data memory")
+    say(f'  {program} recall "what do I drink?" --data memory')
+    say(f"  {program} serve --data memory    # then open the console that it names")
 
 
 def _tour(db: Client) -> None:

@@ -51,7 +51,10 @@ _identity_option = text_option(
 
 def require_store(folder: str) -> None:
     """Opening a folder makes a store of it, which a mistyped path should not bring about."""
-    if not (Path(folder).expanduser() / "grainmesh.format").is_file():
+    from grainmesh_node.storage.folder import FORMAT_FILE, check_not_a_cluster
+
+    check_not_a_cluster(path := Path(folder).expanduser())
+    if not (path / FORMAT_FILE).is_file():
         raise grainmesh.NotFound(f"there is no store at {folder}; add, import and serve create one")
 
 
