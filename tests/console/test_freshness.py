@@ -29,6 +29,8 @@ def test_a_server_that_hangs_is_not_shown_as_serving(page, ns):
         page.clock.run_for(7000)
         assert page.locator(sign).count() == 0
         expect(page.get_by_role("alert")).to_contain_text("did not answer")
+    button(page, "Pause").dblclick()
+    assert page.locator(".live").inner_text() == "stopped"
 
 
 def test_a_hidden_tab_asks_for_nothing_and_knows_that_it_is_behind(page, ns):

@@ -190,6 +190,7 @@ def test_the_fleet_is_followed_as_it_works(page, db, ns):
     db.add("action", {"tool_name": "pay", "content": "declined", "is_error": True}, **at)
     db.add("action", {"tool_name": "ping", "content": "pong", "is_error": False}, **at)
     expect(card(page, "Failed actions").locator(".error")).to_have_text(["declined", "out of disk"])
+    expect(card(page, "Live feed")).to_contain_text("ping pong")
 
     ann.ballots.vote(ballot, agree=True, **at)
     ann.tasks.move(claim, "completed", **at)

@@ -45,7 +45,7 @@ export function liveFeed(ns, signal, changed) {
   const pause = button("Pause", () => {
     isPaused = !isPaused;
     pause.textContent = isPaused ? "Resume" : "Pause";
-    draw();
+    if (light.textContent !== "stopped") draw();
   });
 
   function draw() {

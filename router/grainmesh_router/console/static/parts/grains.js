@@ -43,7 +43,8 @@ export const grainLink = (hash, label) =>
 /** The values that say most about a grain. @param {Grain} grain @returns {unknown[]} */
 export function gist({ hash, type, fields }) {
   if (!fields) return [hash];
-  if (type === "action" && fields.tool_name) return [fields.tool_name, fields.resource ?? ""];
+  if (type === "action" && fields.tool_name)
+    return [fields.tool_name, fields.resource ?? fields.input ?? fields.content ?? ""];
   if (type === "consensus" && fields.context?.claim) return [fields.context.claim];
   if (type === "observation" && VOTES.has(fields.relation))
     return [fields.subject, VOTES.get(fields.relation)];
