@@ -28,6 +28,12 @@ _KINDS = {code.value[0]: kind for kind, code in _CODES.items()}
 _MAX_TEXT_BYTES = 1000
 
 
+# The client cannot tell these causes apart, so a hang-up is not reported as ERR_TLS.
+_HUNG_UP = (
+    "it hung up at once, as a process does that is stopping, or as a TLS port does on plaintext or "
+    "without the right certificate. If it has TLS, give --ca or ca= for a server, and "
+    "--cluster-tls for a node"
+)
 # What gRPC says of a failed handshake, and what that means. The first match counts.
 _HANDSHAKES = {
     "certificate has expired": "its certificate has expired; see `grainmesh init DIR --renew`",
@@ -38,10 +44,10 @@ _HANDSHAKES = {
     "add this one with `grainmesh init DIR --renew`",
     "WRONG_VERSION_NUMBER": "it does not speak TLS; start it with a certificate, or on loopback "
     "leave out --ca and --cluster-tls",
+    "_ALERT_": "it refused the handshake, as a node does without the right certificate; give the "
+    "cluster's folder with --cluster-tls",
     **dict.fromkeys(
-        ("Socket closed", "Connection reset", "Broken pipe", "End of TCP stream", "_ALERT_"),
-        "it hung up at once, as a TLS port does on plaintext or without the right certificate; "
-        "give --ca or ca= for a server, and --cluster-tls for a node",
+        ("Socket closed", "Connection reset", "Broken pipe", "End of TCP stream"), _HUNG_UP
     ),
 }
 
@@ -50,6 +56,10 @@ def handshake_failure(details: str) -> str | None:
     if not details.startswith("failed to connect"):
         return None
     return next((meaning for sign, meaning in _HANDSHAKES.items() if sign in details), None)
+
+
+def may_be_tls(error: errors.Error) -> bool:
+    return error.reason == "ERR_TLS" or error.cause.endswith(_HUNG_UP)
 
 
 def _why_unreachable(details: str) -> str:
@@ -105,7 +115,8 @@ def from_rpc_error(error: grpc.RpcError, peer: str) -> errors.Error:
     code = error.code()
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         if failure := handshake_failure(error.details() or ""):
-            return errors.Unavailable(f"cannot connect to {peer}: {failure}", reason="ERR_TLS")
+            reason = "ERR_UNREACHABLE" if failure == _HUNG_UP else "ERR_TLS"
+            return errors.Unavailable(f"cannot connect to {peer}: {failure}", reason=reason)
         cause = f"cannot reach {peer}; {_why_unreachable(error.details() or '')}"
         return errors.Unavailable(cause, reason="ERR_UNREACHABLE")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from grainmesh_api import channel
 from grainmesh_api.dialing import Trust
 from grainmesh_api.errors import Error, Overloaded
+from grainmesh_api.status import may_be_tls
 from grainmesh_api.v1 import cluster_pb2 as pb
 from grainmesh_node.access.cluster import SharedCatalog
 from grainmesh_node.cell.peers import SERVING, UP
@@ -123,7 +124,7 @@ class Cluster:
             status = link.channel.get_status(_PROBE_TIMEOUT_S)
         except Error as error:
             link.healthy, link.status = False, None
-            if error.reason == "ERR_TLS":
+            if may_be_tls(error):
                 return error.cause
             return f"{link.channel.address} does not answer"
         link.foreign = status.cluster != self._cells.catalog.cluster

@@ -1,6 +1,8 @@
 """What a beginner gets wrong is answered with what to do instead."""
 
 import socket
+import socketserver
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -19,6 +21,23 @@ def test_no_server_is_running(impatient):
         unheard.bind(("127.0.0.1", 0))
         said = run_here("namespaces", "--server", f"127.0.0.1:{unheard.getsockname()[1]}").refusal()
     assert "nothing listens there" in said and "grainmesh serve" in said
+
+
+def test_a_peer_that_hangs_up_is_not_blamed_on_tls(impatient):
+    with (
+        socketserver.TCPServer(("127.0.0.1", 0), socketserver.BaseRequestHandler) as rude,
+        ThreadPoolExecutor(1) as threads,
+    ):
+        threads.submit(rude.serve_forever, 0.01)
+        try:
+            with (
+                grainmesh.connect(f"127.0.0.1:{rude.server_address[1]}") as db,
+                pytest.raises(grainmesh.Unavailable, match="hung up") as caught,
+            ):
+                db.count()
+        finally:
+            rude.shutdown()
+    assert caught.value.reason == "ERR_UNREACHABLE"
 
 
 def test_an_option_before_the_command():

@@ -26,7 +26,8 @@ def listen(address: Address, option: str = "--http-port") -> socket.socket:
     try:
         return socket.create_server(address, family=family, dualstack_ipv6=address.host == "::")
     except OSError as error:
-        cause = f"cannot listen on {address} ({error.strerror}); choose another port with {option}"
+        why = str(error.strerror).partition(" (while attempting")[0]  # the rest repeats the address
+        cause = f"cannot listen on {address} ({why}); choose another port with {option}"
         raise Unavailable(cause, reason="ERR_PORT") from None
 
 

@@ -27,6 +27,7 @@ def folder_of(data: str) -> Path:
 
 def _check_nodes_let_us_in(cells: Cells) -> None:
     """A router that answers would otherwise make it look as if every node were down."""
+    from grainmesh_api.status import may_be_tls
     from grainmesh_api.v1.cluster_pb2 import GetStatusRequest
 
     with suppress(Error):  # the command meets the same, and knows what it means
@@ -36,7 +37,7 @@ def _check_nodes_let_us_in(cells: Cells) -> None:
             link.channel.ask("GetStatus", GetStatusRequest(), _PROBE_TIMEOUT_S)
             return
         except Error as error:
-            if error.reason == "ERR_TLS":
+            if may_be_tls(error):
                 cause = "this command talks to the nodes, which need --cluster-tls DIR"
                 raise click.UsageError(cause) from None
 
