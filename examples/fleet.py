@@ -138,6 +138,7 @@ def live(server: str, name: str, namespace: str, goal: str) -> None:
 
 
 def claim_and_die(server: str, name: str, namespace: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     with grainmesh.connect(server) as db:
         claim = db.tasks.claim(agent=name, lease=1, namespace=namespace)
         assert claim
@@ -198,7 +199,7 @@ def temporary_server() -> Iterator[str]:
                     sys.exit("the server did not start")
                 yield line.removeprefix("listening on ").strip()
             finally:
-                server.terminate()
+                server.kill()  # its data is thrown away
                 server.wait()  # after Ctrl-C, Popen would not, and its folder is removed next
 
 
