@@ -1,12 +1,14 @@
 """SIGTERM: not ready at once, serving for the delay, and no call cut off."""
 
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 import grainmesh
+from grainmesh_api import stopping
 from grainmesh_api.channel import Channel
 from grainmesh_api.v1.service_pb2 import DescribeRequest
 from grainmesh_node.access.gate import Gate
@@ -99,3 +101,11 @@ def test_a_call_in_progress_is_answered_after_new_ones_are_refused(tmp_path):
         wait_until(lambda: not succeeds(ask))
         may_end.set()
         assert slow.result() is not None
+
+
+def test_a_second_signal_interrupts_no_step_of_the_shutdown():
+    steps = []
+    with stopping.on_signal(), ExitStack() as stack:
+        stack.callback(lambda: (signal.raise_signal(signal.SIGTERM), steps.append("closed")))
+        signal.raise_signal(signal.SIGINT)
+    assert steps == ["closed"]

@@ -10,7 +10,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from grainmesh_api import channel, limits
+from grainmesh_api import channel, limits, stopping
 from grainmesh_api.addresses import Address
 from grainmesh_api.errors import InvalidArgument, Unavailable
 from grainmesh_node.access.gate import Gate, Invoke, Stream
@@ -129,8 +129,8 @@ class Server:
         self._draining = True
         self._health.enter_graceful_shutdown()
         end = time.monotonic() + delay_s
-        while (left_s := end - time.monotonic()) > 0:
-            time.sleep(min(left_s, _SIGNAL_POLL_S))  # so that a second signal ends the wait
+        while (left_s := end - time.monotonic()) > 0 and not stopping.is_hurried():
+            time.sleep(min(left_s, _SIGNAL_POLL_S))
 
     def stop(self) -> None:
         """Takes no more calls, and gives those in progress time to finish."""

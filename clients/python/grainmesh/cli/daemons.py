@@ -1,15 +1,15 @@
 """What the commands that run until stopped have in common."""
 
 import gc
-import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from grainmesh.cli.options import Command, text_option
+from grainmesh_api import stopping
 from grainmesh_api.limits import DEFAULT_PURGE_AFTER_S
 
 _SIGNAL_POLL_S = 0.2
@@ -81,9 +81,7 @@ def absolute(path: str | None) -> Path | None:
 @contextmanager
 def until_stopped(log_format: str = "text", log_level: str = "warning") -> Iterator[None]:
     """SIGINT and SIGTERM unwind the block, which is the normal way for it to end."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with stopping.on_signal():
         from grainmesh_node.telemetry import logs
 
         logs.start(log_format, log_level)
