@@ -138,10 +138,14 @@ class Segments:
         self._index = tantivy.Index(_SCHEMA, str(folder))
         self._index.config_reader(reload_policy="manual")
         self._writer: tantivy.IndexWriter | None = None
+        self._lock_file = folder / ".tantivy-writer.lock"
 
     def _open_writer(self) -> tantivy.IndexWriter:
         # A writer starts threads and takes memory, which a store that is only read does not need.
         if self._writer is None:
+            # The data folder's own lock keeps others out. This one may linger in a child process
+            # that was forked while the last writer was open.
+            self._lock_file.unlink(missing_ok=True)
             self._writer = self._index.writer(_WRITER_BYTES, 1)
         return self._writer
 
